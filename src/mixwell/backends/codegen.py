@@ -1,0 +1,388 @@
+"""Writes the code for a graph, one scheduled group at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mixwell.backends import instructions, matrices
+from mixwell.backends.design import Design, tiles
+from mixwell.backends.ir import INT, Value
+from mixwell.backends.lowering import lowering
+from mixwell.backends.memory import Array, Memory, contiguous_strides
+from mixwell.backends.nest import Nest, copy, filled
+from mixwell.backends.schedule import Task, schedule
+from mixwell.graph import Node, Shape
+from mixwell.graph import elementwise as ew
+from mixwell.graph.indexing import CHECKED_INDEX, GATHER, SCATTER, index_shape, scatter_indices
+from mixwell.graph.linalg import MATVEC
+from mixwell.graph.reductions import SUM
+from mixwell.graph.scan import RESULT, SCAN, step_count
+from mixwell.graph.shapes import BROADCAST, CONCATENATE, PLACE, RESHAPE, SLICE, TRANSPOSE, ranges
+
+# A node that has one element, or the same element everywhere, may be just a value.
+Location = Array | Value
+
+
+class Generator:
+    """The code of one graph: a whole function's, or the step of a scan inside it."""
+
+    def __init__(
+        self, memory: Memory, given: dict[Node, Location], parent: Generator | None = None
+    ) -> None:
+        self.memory, self.builder = memory, memory.builder
+        self.level = self.builder.depth
+        self.located = dict(given)
+        self.shared: dict[Hashable, Any] = parent.shared if parent else {}
+        self.wanted_results: dict[Node, set[int]] = {}
+        self.loop_results: dict[Node, dict[int, Location]] = {}
+
+    def run(self, outputs: Sequence[tuple[Node, Array | None]]) -> list[Node]:
+        """Write each output that has an array. Returns the nodes under which they are located."""
+        lower = lowering(self.located)
+        outputs = [(lower(node), target) for node, target in outputs]
+        groups = schedule(outputs, self.located)  # type: ignore[arg-type]
+        for task, *_ in groups:
+            if task.node.op is RESULT:
+                self.wanted_results.setdefault(task.node.args[0], set()).add(task.node.attrs[0])
+        for group in groups:
+            if group[0].domain is None:
+                self._step(group[0].node)
+            else:
+                with Nest(self.memory, group[0].domain).opened() as nest:
+                    FusedLoop(self, nest).run(group)
+        return [node for node, _ in outputs]
+
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """Something that depends on constants alone, made once for the whole function."""
+        if key not in self.shared:
+            with self.builder.before_loops(0):
+                self.shared[key] = make()
+        return self.shared[key]
+
+    def locate(self, node: Node, inner: int | None = None) -> Location:
+        """Where a finished node is. A constant is laid out with the axis `inner` contiguous."""
+        if node in self.located:
+            return self.located[node]
+        values = node.value
+        if values is None:
+            raise KeyError(f"{node!r} is not among the function's inputs")
+        if values.size == 1:
+            return self.memory.number(values.item())
+        return self.once((node, inner), lambda: self.memory.constant(values, inner))
+
+    def array(self, node: Node) -> Array:
+        location = self.locate(node)
+        if isinstance(location, Array):
+            return location
+        with self.builder.before_loops(self.level):
+            return copy(self.memory, location, self.memory.allocate(())).broadcast(node.shape)
+
+    def scalar(self, location: Location) -> Value:
+        if isinstance(location, Value):
+            return location.as_double()
+        return self.builder.load(self.memory.start(location))
+
+    def status(self) -> Value:
+        """The address of a flag that an index out of range sets."""
+        return self.once("status", lambda: filled(self.memory, (), 0.0).pointer)
+
+    def _step(self, node: Node) -> None:
+        op = node.op
+        if op is SCAN:
+            self.loop_results[node] = self._scan(node)
+        elif op is RESULT:
+            self.located[node] = self.loop_results[node.args[0]][node.attrs[0]]
+        elif op in matrices.ROUTINES:
+            self.located[node] = matrices.emit(self.memory, node, [*map(self.array, node.args)])
+        elif op is not PLACE and op is not CONCATENATE:
+            source = self.locate(node.args[0])
+            self.located[node] = source if isinstance(source, Value) else self._view(node, source)
+
+    def _view(self, node: Node, source: Array) -> Array:
+        if node.op is BROADCAST:
+            return source.broadcast(node.shape)
+        if node.op is TRANSPOSE:
+            return source.transposed(node.attrs)
+        if node.op is SLICE:
+            return source.sliced(ranges(node.attrs, source.shape))
+        assert node.op is RESHAPE, node.op
+        if (view := source.reshaped(node.shape)) is None:
+            flat = Array(
+                self.memory.reserve(node.size), 0, source.shape, contiguous_strides(source.shape)
+            )
+            view = copy(self.memory, source, flat).view(node.shape, contiguous_strides(node.shape))
+        return view
+
+    def _scan(self, node: Node) -> dict[int, Location]:
+        """Scalar carries stay in registers; arrays alternate between two buffers."""
+        builder, memory = self.builder, self.memory
+        body, backwards = node.attrs
+        starts, sequences, fixed = body.split(node.args)
+        count, steps = len(starts), step_count(node)
+        stacked = dict(enumerate(body.carries + body.outputs, start=count))
+        stacks = {
+            i: memory.allocate((steps, *x.shape), inner=x.ndim and 1 + memory.vector_axis(x.shape))
+            for i, x in stacked.items()
+            if i in self.wanted_results[node]
+        }
+        firsts: list[list[Location]] = [
+            [self.scalar(self.locate(x))]
+            if x.size == 1
+            else [copy(memory, self.locate(x), memory.allocate(x.shape)), memory.allocate(x.shape)]
+            for x in starts
+            if x.size
+        ]
+        moving = [i for i, x in enumerate(starts) if x.size]
+        arrays = [self.array(x) if x.size else None for x in sequences]
+        given = {leaf: self.locate(x) for leaf, x in zip(body.fixed, fixed, strict=True)}
+        outer_floor = builder.memory_floor
+
+        with builder.loop(memory.integer(steps)) as loop:
+            builder.memory_floor = loop.level
+            t = memory.integer(steps - 1) - loop.counter if backwards else loop.counter
+            given.update(
+                (leaf, memory.row(x, t)) for leaf, x in zip(body.elements, arrays, strict=True) if x
+            )
+            outputs: list[tuple[Node, Array | None]] = []
+            for i, (first, *spare) in zip(moving, firsts, strict=True):
+                following = None
+                if isinstance(first, Value):
+                    given[body.carries[i]] = loop.carry(first)
+                else:
+                    current, following = (
+                        Array(loop.carry(x.pointer), 0, x.shape, x.strides)
+                        for x in (first, *spare)  # type: ignore[union-attr]
+                    )
+                    loop.update(current.pointer, following.pointer)
+                    loop.update(following.pointer, current.pointer)
+                    given[body.carries[i]] = current
+                outputs.append((body.updates[i], following))
+            outputs += [(stacked[i], memory.row(stack, t)) for i, stack in stacks.items()]
+            step = Generator(memory, given, self)
+            for i, update in zip(moving, step.run(outputs), strict=False):
+                if isinstance(carried := given[body.carries[i]], Value):
+                    loop.update(carried, step.scalar(step.locate(update)))
+            builder.memory_floor = outer_floor
+        return {i: given[body.carries[i]] for i in moving} | stacks
+
+
+class FusedLoop:
+    """The tasks that share one nest."""
+
+    def __init__(self, generator: Generator, nest: Nest) -> None:
+        self.generator, self.nest = generator, nest
+        self.builder, self.memory = generator.builder, generator.memory
+        self.registers: dict[Node, Value] = {}
+        # Products that are used once, so that the addition that uses them can absorb them.
+        self.products: dict[Node, list[Value]] = {}
+
+    def run(self, group: Sequence[Task]) -> None:
+        located, nest = self.generator.located, self.nest
+        for task in group:
+            node = task.node
+            if task.target is not None:
+                self._write(task)
+            elif task.streams:
+                value = self.registers[node] = self._element(task)
+                if nest.width == 1:
+                    located[node] = value
+                elif task.needs_storing:
+                    located[node] = stored = self._allocate(node.shape)
+                    nest.store(stored, value, padded=True)
+            elif node.op is SCATTER:
+                self._scatter(node)
+            elif node.op is MATVEC:
+                located[node] = self._design(node).transposed_times(self.number(node.args[1]))
+            else:
+                self._reduce(node)
+
+    def operand(self, node: Node) -> Value:
+        if node in self.registers:
+            return self.registers[node]
+        inner = self.nest.axis - (len(self.nest.shape) - node.ndim)
+        location = self.generator.locate(
+            node, inner if inner >= 0 and node.shape[inner] > 1 else None
+        )
+        return location if isinstance(location, Value) else self.nest.load(location)
+
+    def number(self, node: Node) -> Value:
+        return self.operand(node).as_double()
+
+    def _allocate(
+        self, shape: Shape, first: float | None = None, inner: int | None = None
+    ) -> Array:
+        with self.builder.before_loops(self.nest.level):
+            if first is None:
+                return self.memory.allocate(shape, inner)
+            return filled(self.memory, shape, first, inner)
+
+    def _element(self, task: Task) -> Value:
+        node, op = task.node, task.node.op
+        if op is GATHER:
+            source = self.generator.array(node.args[0])
+            return self.nest.load(*self._indexed(source, node.args[1:]))
+        if op is MATVEC:
+            return self._design(node).times(self.generator.array(node.args[1]))
+        if op is CHECKED_INDEX:
+            return self._checked_index(*map(self.number, node.args))
+        if op in instructions.ON_CONDITIONS:
+            return instructions.ON_CONDITIONS[op](*map(self.operand, node.args))
+        if op is ew.add or op is ew.subtract:
+            return self._sum_of(node.args[0], node.args[1], op is ew.subtract)
+        args = [self.number(arg) for arg in node.args]
+        if op in instructions.IN_SCIPY:
+            function = self.memory.scipy_function(
+                "special.cython_special", instructions.IN_SCIPY[op]
+            )
+            return instructions.call_cython(function, args)
+        if (op is ew.multiply or op is ew.square) and len(task.users) == 1:
+            self.products[node] = [args[0], args[-1]]
+        return instructions.ON_NUMBERS[op](*args)
+
+    def _sum_of(self, left: Node, right: Node, subtract: bool) -> Value:
+        if right in self.products:
+            a, b = self.products[right]
+            return self.builder.fma(-a if subtract else a, b, self.number(left))
+        other = self.number(right)
+        if left in self.products:
+            return self.builder.fma(*self.products[left], -other if subtract else other)
+        return self.number(left) - other if subtract else self.number(left) + other
+
+    def _checked_index(self, index: Value, length: Value) -> Value:
+        valid = (
+            (index >= 0.0) & (index < length) & index.equals(self.builder.intrinsic("floor", index))
+        )
+        failed = self.nest.masked(~valid, 0).folded(Value.__or__)
+        flag = self.generator.status()
+        self.builder.store(failed.select(1.0, self.builder.reload(flag)), flag)
+        return valid.select(index, 0.0)
+
+    def _design(self, node: Node) -> Design:
+        matrix, width = node.args[0], self.nest.width
+        tiled = self.generator.once(
+            ("tiles", matrix),
+            lambda: self.memory.pointer_to(tiles(matrix.value, width)),  # type: ignore[arg-type]
+        )
+        return Design(self.nest, tiled, matrix.shape[1])
+
+    def _fixed_offsets(self, indices: Sequence[Node], strides: Shape) -> tuple[Array, str]:
+        """Fixed indices as one array of offsets over the nest's shape, and its element type."""
+        nest, trailing = self.nest, len(self.nest.shape) - len(index_shape(indices))
+
+        def lay_out() -> tuple[Array, str]:
+            offsets = np.asarray(sum(i.value * s for i, s in zip(indices, strides, strict=True)))  # type: ignore[operator]
+            narrow = np.abs(offsets).max() < 2**31
+            offsets = offsets.astype(np.int32 if narrow else np.int64)
+            offsets = offsets.reshape(offsets.shape + (1,) * trailing)
+            inner = nest.axis if nest.shape and offsets.shape[nest.axis] > 1 else None
+            return self.memory.constant(offsets, inner).broadcast(
+                nest.shape
+            ), "i32" if narrow else INT
+
+        return self.generator.once((*indices, strides, nest.shape), lay_out)
+
+    def _indexed(self, array: Array, indices: Sequence[Node]) -> tuple[Array, Value]:
+        """The array's unindexed axes as a view over the nest's shape, and the indices' offset."""
+        nest, count = self.nest, len(indices)
+        leading = len(nest.shape) - (len(array.shape) - count)
+        rest = array.view(nest.shape, (0,) * leading + array.strides[count:])
+        if all(index.value is not None for index in indices):
+            offsets, element = self._fixed_offsets(indices, array.strides[:count])
+            width = nest.width if nest.lane_stride(offsets) else 1
+            offset = self.builder.load(
+                nest.first_lane(offsets, element), width, element, fixed=True
+            )
+            return rest, offset if element == INT else offset.cast("sext", INT)
+        offset = self.builder.literal(0, INT)
+        for index, stride in zip(indices, array.strides, strict=False):
+            if leading == len(nest.shape):
+                position = self.number(index)
+            else:
+                source = self.generator.array(index).broadcast(nest.shape[:leading])
+                position = nest.load(
+                    source.view(nest.shape, source.strides + (0,) * (len(nest.shape) - leading))
+                )
+            offset = offset + position.cast("fptosi", INT) * self.memory.integer(stride)
+        return rest, offset
+
+    def _scatter(self, node: Node) -> None:
+        builder, nest = self.builder, self.nest
+        result = self.generator.located[node] = self._allocate(node.shape, 0.0)
+        values = nest.masked(self.number(node.args[0]), 0.0)
+        at, width = nest.addresses(*self._indexed(result, scatter_indices(node)))
+        if at.width > 1:
+            # Lanes may share an element, so they take turns.
+            for lane in range(width):
+                builder.store(builder.reload(at.lane(lane)) + values.lane(lane), at.lane(lane))
+        else:
+            values = values if width > 1 else values.folded(Value.__add__)
+            builder.store(builder.reload(at, width) + values, at)
+
+    def _reduce(self, node: Node) -> None:
+        nest, axes, terms = self.nest, node.attrs, node.args[0]
+        identity = 0.0 if node.op is SUM else -math.inf
+        combine = Value.__add__ if node.op is SUM else instructions.maximum
+        across_lanes = nest.axis in axes
+
+        def step(total: Value) -> list[Value]:
+            if node.op is SUM and terms in self.products:
+                return [self.builder.fma(*self.products[terms], total)]
+            return [combine(total, self.number(terms))]
+
+        loops = []
+        for axis, loop in reversed(nest.loops.items()):
+            if axis not in axes:
+                break
+            loops.insert(0, loop)
+        if node.size == 1:
+            located = self.generator.located
+            nest.running(
+                loops, [identity], step, lambda total: located.update({node: total.folded(combine)})
+            )
+            return
+
+        kept = [axis for axis in range(terms.ndim) if axis not in axes]
+        revisited = sum(axis in axes for axis in nest.loops) > len(loops)
+        result = self.generator.located[node] = self._allocate(
+            node.shape,
+            identity if revisited else None,
+            None if across_lanes else kept.index(nest.axis),
+        )
+        strides = dict(zip(kept, result.strides, strict=True))
+        target = result.view(nest.shape, tuple(strides.get(axis, 0) for axis in range(terms.ndim)))
+
+        def finish(total: Value) -> None:
+            total, at = total.folded(combine) if across_lanes else total, nest.first_lane(target)
+            self.builder.store(
+                combine(self.builder.reload(at, total.width), total) if revisited else total, at
+            )
+
+        if loops or across_lanes:
+            nest.running(loops, [identity], step, finish)
+        else:
+            at = nest.first_lane(target)
+            old = (
+                self.builder.reload(at, nest.width)
+                if revisited
+                else self.builder.literal(identity, width=nest.width)
+            )
+            self.builder.store(step(old)[0], at)
+
+    def _write(self, task: Task) -> None:
+        value, owner = self.operand(task.node), task.target
+        if isinstance(owner, Array):
+            self.nest.store(owner, value)
+            return
+        assert owner is not None
+        located = self.generator.located
+        if owner not in located:
+            located[owner] = self._allocate(owner.shape, 0.0 if owner.op is PLACE else None)
+        part = located[owner].sliced(ranges(task.spans, owner.shape))  # type: ignore[union-attr]
+        if owner.op is PLACE:
+            self.nest.combine(part, value, Value.__add__)
+        else:
+            self.nest.store(part, value)
