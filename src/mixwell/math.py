@@ -66,6 +66,7 @@ from mixwell.graph.elementwise import (
     subtract,
     tan,
     tanh,
+    weighted,
     where,
     xlog1py,
     xlogy,

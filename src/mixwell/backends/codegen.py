@@ -10,7 +10,7 @@ import numpy as np
 
 from mixwell.backends import instructions, matrices
 from mixwell.backends.design import Design, tiles
-from mixwell.backends.ir import INT, Value
+from mixwell.backends.ir import INT, Scope, Value
 from mixwell.backends.lowering import lowering
 from mixwell.backends.memory import Array, Memory, contiguous_strides
 from mixwell.backends.nest import Nest, copy, filled
@@ -129,7 +129,7 @@ class Generator:
             for i, x in stacked.items()
             if i in self.wanted_results[node]
         }
-        firsts: list[list[Location]] = [
+        firsts: list[list[Any]] = [
             [self.scalar(self.locate(x))]
             if x.size == 1
             else [copy(memory, self.locate(x), memory.allocate(x.shape)), memory.allocate(x.shape)]
@@ -154,8 +154,7 @@ class Generator:
                     given[body.carries[i]] = loop.carry(first)
                 else:
                     current, following = (
-                        Array(loop.carry(x.pointer), 0, x.shape, x.strides)
-                        for x in (first, *spare)  # type: ignore[union-attr]
+                        Array(loop.carry(x.pointer), 0, x.shape, x.strides) for x in (first, *spare)
                     )
                     loop.update(current.pointer, following.pointer)
                     loop.update(following.pointer, current.pointer)
@@ -178,7 +177,7 @@ class FusedLoop:
         self.builder, self.memory = generator.builder, generator.memory
         self.registers: dict[Node, Value] = {}
         # Products that are used once, so that the addition that uses them can absorb them.
-        self.products: dict[Node, list[Value]] = {}
+        self.products: dict[Node, tuple[Value, Value]] = {}
 
     def run(self, group: Sequence[Task]) -> None:
         located, nest = self.generator.located, self.nest
@@ -240,7 +239,7 @@ class FusedLoop:
             )
             return instructions.call_cython(function, args)
         if (op is ew.multiply or op is ew.square) and len(task.users) == 1:
-            self.products[node] = [args[0], args[-1]]
+            self.products[node] = args[0], args[-1]
         return instructions.ON_NUMBERS[op](*args)
 
     def _sum_of(self, left: Node, right: Node, subtract: bool) -> Value:
@@ -249,7 +248,8 @@ class FusedLoop:
             return self.builder.fma(-a if subtract else a, b, self.number(left))
         other = self.number(right)
         if left in self.products:
-            return self.builder.fma(*self.products[left], -other if subtract else other)
+            a, b = self.products[left]
+            return self.builder.fma(a, b, -other if subtract else other)
         return self.number(left) - other if subtract else self.number(left) + other
 
     def _checked_index(self, index: Value, length: Value) -> Value:
@@ -274,7 +274,7 @@ class FusedLoop:
         nest, trailing = self.nest, len(self.nest.shape) - len(index_shape(indices))
 
         def lay_out() -> tuple[Array, str]:
-            offsets = np.asarray(sum(i.value * s for i, s in zip(indices, strides, strict=True)))  # type: ignore[operator]
+            offsets = np.asarray(sum(i.value * s for i, s in zip(indices, strides, strict=True)))  # type: ignore[operator, misc]
             narrow = np.abs(offsets).max() < 2**31
             offsets = offsets.astype(np.int32 if narrow else np.int64)
             offsets = offsets.reshape(offsets.shape + (1,) * trailing)
@@ -333,7 +333,7 @@ class FusedLoop:
                 return [self.builder.fma(*self.products[terms], total)]
             return [combine(total, self.number(terms))]
 
-        loops = []
+        loops: list[Scope] = []
         for axis, loop in reversed(nest.loops.items()):
             if axis not in axes:
                 break

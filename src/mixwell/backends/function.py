@@ -33,6 +33,10 @@ class Port:
         offsets = np.cumsum([0, *[node.size for node in nodes]]).tolist()
         return list(zip(nodes, offsets, strict=False))
 
+    @staticmethod
+    def size(placed: Sequence[tuple[Node, int]]) -> int:
+        return max((offset + node.size for node, offset in placed), default=0)
+
 
 class Function:
     """`int32 f(double *a, *b, *c, *d, void *table, double *scratch)`, with a `Port` for each buffer.
@@ -49,7 +53,7 @@ class Function:
         self._machine = host()
         builder = Builder()
         parameters = [Value(builder, f"%p{i}", POINTER, 1, 0) for i in range(PORTS + 2)]
-        memory = Memory(builder, *parameters[PORTS:], lanes=self._machine.lanes)  # type: ignore[misc]
+        memory = Memory(builder, parameters[-2], parameters[-1], self._machine.lanes)
 
         def placed(side: str) -> list[tuple[Node, Array]]:
             return [
@@ -66,6 +70,8 @@ class Function:
             status = builder.reload(generator.status()).cast("fptosi", "i32")
         self.text = builder.module(ENTRY, parameters, status)
         self.instruction_count = builder.count
+        # Roughly how many instructions one call executes.
+        self.work = builder.scopes[0].work
         self._table, self.scratch_size = memory.finish()
         self._buffers = memory.buffers
         self._code: list[object] = []

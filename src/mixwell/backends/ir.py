@@ -154,6 +154,8 @@ class Scope:
         self.counter: Value
         self.carried: dict[str, list[Value]] = {}
         self.afterwards: list[Callable[[], None]] = []
+        # Instructions that one pass through this scope executes, roughly.
+        self.work = 0.0
 
     def carry(self, first: Value) -> Value:
         """A value that passes from each iteration to the next, and is usable after the loop."""
@@ -172,6 +174,8 @@ class Builder:
         self.scopes = [Scope(self, 0, "entry")]
         self.declarations: dict[str, str] = {}
         self.count = 0
+        # Today's values of lengths that are read at run time, for estimating the work.
+        self.known_integers: dict[str, int] = {}
         # Nothing is moved out of the loop at `floor`, and no load out of that at `memory_floor`.
         self.floor = 0
         self.memory_floor = 0
@@ -190,11 +194,13 @@ class Builder:
         if (value := scope.known.get(text)) is None:
             value = scope.known[text] = Value(self, self.name(), element, width, scope.level)
             scope.lines.append(f"{value.text} = {text}")
+            scope.work += 1 + width // 16
         return value
 
     def effect(self, text: str, element: str = "void", width: int = 1) -> Value:
         """An instruction that stays where it is written."""
         value = Value(self, self.name(), element, width, self.depth)
+        self.scopes[-1].work += 1 + width // 16
         self.scopes[-1].lines.append(text if element == "void" else f"{value.text} = {text}")
         return value
 
@@ -331,6 +337,11 @@ class Builder:
             f"{label}.end:",
         ]
         outer.block = f"{label}.end"
+        outer.work += (
+            scope.work
+            * self.known_integers.get(limit.text, int(limit.text) if limit.text.isdigit() else 4)
+            / step
+        )
         for current, _, _ in scope.carried.values():
             current.level = outer.level
         for finish in scope.afterwards:

@@ -26,7 +26,7 @@ LONG = 128
 
 def padded_zeros(size: int, dtype: type = np.float64) -> np.ndarray:
     """Zeros that start on a cache line and have slack after them, as compiled code requires."""
-    raw = np.zeros(size + SLACK + 16, dtype)
+    raw: np.ndarray = np.zeros(size + SLACK + 16, dtype)
     start = -raw.ctypes.data % 64 // raw.itemsize
     return raw[start : start + size]
 
@@ -124,7 +124,9 @@ class Memory:
     def integer(self, n: int) -> Value:
         if abs(n) <= SMALL:
             return self.builder.literal(n, INT)
-        return self._once((INT, n), lambda: self._word(n, INT))
+        value = self._once((INT, n), lambda: self._word(n, INT))
+        self.builder.known_integers[value.text] = n
+        return value
 
     def number(self, x: float) -> Value:
         if not math.isfinite(x) or x in (0.0, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0):

@@ -137,7 +137,8 @@ def schedule(
             enqueue(task)
     while ready:
         domain = None if None in ready else min(ready, key=math.prod)  # type: ignore[arg-type]
-        queue, group = ready[domain], []
+        queue = ready[domain]
+        group: list[Task] = []
         while queue and not (domain is None and group):
             task = heapq.heappop(queue)[1]
             task.group = len(groups)

@@ -102,7 +102,7 @@ power = define(
     lambda g, y, a, b: g * xlogy(y, a),
 )
 absolute = define("absolute", np.abs, lambda g, y, x: g * sign(x), kind=arithmetic_kind)
-sign = define("sign", np.sign, kind=arithmetic_kind)
+sign: Op = define("sign", np.sign, kind=arithmetic_kind)
 floor = define("floor", np.floor, kind=arithmetic_kind)
 ceil = define("ceil", np.ceil, kind=arithmetic_kind)
 rint = define("rint", np.rint, kind=arithmetic_kind)
@@ -119,13 +119,13 @@ stop_gradient = define("stop_gradient", np.positive)
 
 less = define("less", np.less, kind="bool")
 less_equal = define("less_equal", np.less_equal, kind="bool")
-equal = define("equal", np.equal, kind="bool")
+equal: Op = define("equal", np.equal, kind="bool")
 not_equal = define("not_equal", np.not_equal, kind="bool")
 logical_and = define("logical_and", np.logical_and, kind="bool")
 logical_or = define("logical_or", np.logical_or, kind="bool")
 logical_not = define("logical_not", np.logical_not, kind="bool")
 
-where = define(
+where: Op = define(
     "where",
     np.where,
     None,
@@ -156,7 +156,7 @@ expm1 = define("expm1", np.expm1, lambda g, y, x: g * exp(x))
 log = define("log", np.log, lambda g, y, x: g * (1.0 / x))
 log1p = define("log1p", np.log1p, lambda g, y, x: g / (1.0 + x))
 softplus = define("softplus", lambda x: np.logaddexp(0, x), lambda g, y, x: g * sigmoid(x))
-sigmoid = define(
+sigmoid: Op = define(
     "sigmoid",
     lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     lambda g, y, x: g * (y * sigmoid(-x)),
@@ -169,9 +169,9 @@ logaddexp = define(
     discards=True,
 )
 # The difference of two log weights, which is 0 rather than NaN when both are -inf.
-gap = define("gap", lambda a, b: np.where(a == b, 0.0, a - b), _same, _opposite)
+gap: Op = define("gap", lambda a, b: np.where(a == b, 0.0, a - b), _same, _opposite)
 # A product in which a zero on the left wins over anything on the right.
-weighted = define(
+weighted: Op = define(
     "weighted",
     lambda w, x: np.where(w == 0, 0.0, w * x),
     lambda g, y, w, x: g * x,
@@ -180,7 +180,7 @@ weighted = define(
 )
 
 sin = define("sin", np.sin, lambda g, y, x: g * cos(x))
-cos = define("cos", np.cos, lambda g, y, x: -g * sin(x))
+cos: Op = define("cos", np.cos, lambda g, y, x: -g * sin(x))
 tan = define("tan", np.tan, lambda g, y, x: g * (1.0 + square(y)))
 arcsin = define("arcsin", np.arcsin, lambda g, y, x: g / sqrt((1.0 - x) * (1.0 + x)))
 arccos = define("arccos", np.arccos, lambda g, y, x: -g / sqrt((1.0 - x) * (1.0 + x)))
@@ -192,7 +192,7 @@ arctan2 = define(
     lambda g, y, a, b: -g * a / (square(a) + square(b)),
 )
 sinh = define("sinh", np.sinh, lambda g, y, x: g * cosh(x))
-cosh = define("cosh", np.cosh, lambda g, y, x: g * sinh(x))
+cosh: Op = define("cosh", np.cosh, lambda g, y, x: g * sinh(x))
 tanh = define("tanh", np.tanh, lambda g, y, x: 4.0 * g * sigmoid(2.0 * x) * sigmoid(-(2.0 * x)))
 arcsinh = define("arcsinh", np.arcsinh, lambda g, y, x: g / sqrt(square(x) + 1.0))
 arccosh = define("arccosh", np.arccosh, lambda g, y, x: g / sqrt((x - 1.0) * (x + 1.0)))
@@ -208,9 +208,9 @@ ndtri = define(
     lambda g, y, x: math.sqrt(2 * math.pi) * g * exp(0.5 * square(y)),
 )
 gammaln = define("gammaln", scipy_special("gammaln"), lambda g, y, x: g * digamma(x))
-digamma = define("digamma", scipy_special("psi"), lambda g, y, x: g * zeta(2.0, x))
+digamma: Op = define("digamma", scipy_special("psi"), lambda g, y, x: g * zeta(2.0, x))
 # Hurwitz's function, which gives every further derivative of digamma.
-zeta = define("zeta", scipy_special("zeta"), None, lambda g, y, s, x: -g * s * zeta(s + 1.0, x))
+zeta: Op = define("zeta", scipy_special("zeta"), None, lambda g, y, s, x: -g * s * zeta(s + 1.0, x))
 
 
 def greater(a: Any, b: Any) -> Node:
@@ -262,6 +262,5 @@ def astype(x: Any, dtype: Any) -> Node:
     x, code = as_node(x), np.dtype(dtype).kind
     if code == "b":
         return not_equal(x, 0)
-    if code == "f":
-        return x if x.kind == "float" else to_float(x)
-    return x if x.kind == "int" else to_int(x)
+    convert, kind = (to_float, "float") if code == "f" else (to_int, "int")
+    return x if x.kind == kind and not x.resizable else convert(x)

@@ -141,9 +141,12 @@ def _expand_key(x: Node, key: Any) -> list[Any]:
     """One entry for each axis of `x`, with None for new axes and Ellipsis as a mere separator."""
     entries: list[Any] = []
     for entry in key if isinstance(key, tuple) else (key,):
-        if entry is None or entry is Ellipsis or isinstance(entry, slice):
-            entries.append(entry)
-        elif (entry := as_node(entry)).kind != "bool":
+        if (
+            entry is None
+            or entry is Ellipsis
+            or isinstance(entry, slice)
+            or (entry := as_node(entry)).kind != "bool"
+        ):
             entries.append(entry)
         elif entry.value is None or not entry.ndim:
             raise TypeError(

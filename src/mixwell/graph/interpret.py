@@ -114,3 +114,24 @@ def placeholders(outputs: Sequence[Node]) -> list[Node]:
     """The leaves without a value that the outputs depend on."""
     order = ancestors(outputs, stop=lambda node: node.op is PLACEHOLDER or node.op is length)
     return [node for node in order if node.op is PLACEHOLDER]
+
+
+class Batch:
+    """Many evaluations at once, for a caller that learns the inputs one after another.
+
+    `values` holds what is known so far, each array with the trailing batch axis of `Op`.
+    """
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.values: dict[Node, np.ndarray] = {}
+
+    def __call__(self, output: Node) -> np.ndarray:
+        values = self.values
+        with np.errstate(all="ignore"):
+            for node in ancestors([output], stop=lambda n: n in values or n.value is not None):
+                if node.value is not None:
+                    values[node] = node.value[..., None]
+                elif node not in values:
+                    values[node] = node.op.value(node, *[values[arg] for arg in node.args])
+        return values[output]

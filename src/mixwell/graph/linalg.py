@@ -90,7 +90,7 @@ def _cholesky_pullback(node: Node, g: Node, _: Sequence[bool]) -> list[Node]:
     inner = halved_triangle * matmul(node.mT, tril(g))
     half = SOLVE_TRIANGULAR(node.mT, inner, attrs=(False,))
     whole = SOLVE_TRIANGULAR(node.mT, half.mT, attrs=(False,))
-    return [halved_triangle * (whole + whole.mT)]
+    return [(whole + whole.mT) * halved_triangle]
 
 
 def _solve_pullback(node: Node, g: Node, wanted: Sequence[bool]) -> list[Node | None]:

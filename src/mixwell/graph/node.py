@@ -48,6 +48,9 @@ class Op:
     def __post_init__(self) -> None:
         OPS[self.name] = self
 
+    def kind_of(self, args: Sequence[Node], attrs: Any) -> Kind:
+        return self.kind if isinstance(self.kind, str) else self.kind(args, attrs)
+
     def __call__(self, *args: Any, attrs: tuple[Any, ...] = ()) -> Node:
         return apply(self, tuple([a if type(a) is Node else as_node(a) for a in args]), attrs)
 
@@ -116,6 +119,8 @@ class Tag:
     name: str
     kind: Kind = "float"
     contents: Node | None = None
+    # Whatever a higher layer keeps with the leaf, such as a variable's distribution.
+    about: Any = None
 
 
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
@@ -131,7 +136,7 @@ def apply(op: Op, args: tuple[Node, ...], attrs: tuple[Any, ...] = ()) -> Node:
     resizable = any([arg.resizable for arg in args])
     if resizable:
         _refresh_lengths(args)
-    kind = op.kind if isinstance(op.kind, str) else op.kind(args, attrs)
+    kind = op.kind_of(args, attrs)
     node = Node(op, args, attrs, op.shape(args, attrs), kind)
     node.resizable = resizable
     # Rules may rely on lengths, so those of a resizable node wait until its data is frozen.
@@ -157,6 +162,7 @@ def _refresh_lengths(nodes: Sequence[Node]) -> None:
     for node in ancestors(nodes, stop=lambda n: not n.resizable or id(n) in _up_to_date):
         if node.resizable and id(node) not in _up_to_date:
             node.lengths = node.op.shape(node.args, node.attrs)
+            node.kind = node.op.kind_of(node.args, node.attrs)
             _up_to_date[id(node)] = node
 
 
@@ -228,6 +234,7 @@ DATA = Op(
     "data",
     lambda _, attrs: attrs[0].contents.lengths,
     lambda node: node.attrs[0].contents.value[..., None],
+    kind=lambda _, attrs: attrs[0].contents.kind,
 )
 label = Op("label", first_shape, lambda _, x: x, lambda _, g, __: [g], first_kind, folds=False)
 length = Op(
@@ -294,15 +301,12 @@ def placeholder(name: str, shape: Sequence[Any] = (), kind: Kind = "float") -> N
 def data(name: str, value: Any) -> Node:
     """A new leaf whose contents `replace_data` can change."""
     contents = constant(value)
-    node = Node(DATA, (), (Tag(name, contents.kind, contents),), contents.lengths, contents.kind)
+    node = Node(DATA, (), (Tag(name, contents=contents),), contents.lengths, contents.kind)
     node.resizable = True
     return node
 
 
-def replace_data(leaf: Node, value: Any) -> None:
-    """Give a `data` leaf new contents, of any lengths but the same number of axes."""
-    contents = constant(value)
-    if contents.ndim != leaf.ndim:
-        raise ModelError(f"it was shaped {leaf.lengths}, and can't become {contents.lengths}")
+def replace_data(leaf: Node, contents: Node) -> None:
+    """Give a `data` leaf a new constant, of any lengths but the same number of axes."""
     leaf.attrs[0].contents = contents
     _up_to_date.clear()

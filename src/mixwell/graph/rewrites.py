@@ -206,8 +206,10 @@ def simple_power(base: Node, exponent: Node) -> Node | None:
 
 @rewrite(ew.weighted)
 def known_weights(weight: Node, x: Node) -> Node | None:
-    if weight.equals(0):
-        return broadcast_to(0.0, x.shape)
+    if weight.value is not None and not weight.value.any():
+        return broadcast_to(0.0, ew.weighted.shape([weight, x], ()))
+    if weight.value is not None and (weight.value == 1).all():
+        return broadcast_to(ew.astype(x, float), ew.weighted.shape([weight, x], ()))
     if weight.value is not None and weight.value.all():
         return ew.astype(weight, float) * x
     return None

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from mixwell.errors import ModelError
-from mixwell.graph.elementwise import broadcast_shapes, common_kind
+from mixwell.graph.elementwise import add, broadcast_shapes, common_kind
 from mixwell.graph.node import Node, Op, Shape, as_lengths, as_node, declared_shape, first_kind
 
 # A slice as (start, stop, step), because slice objects can't be hashed before Python 3.12.
@@ -112,7 +113,7 @@ SLICE = Op(
 )
 # Adds each argument to its own slice of an array of zeros. Its attributes are the shape and
 # the slices.
-PLACE = Op(
+PLACE: Op = Op(
     "place",
     lambda _, attrs: attrs[0],
     _place_value,
@@ -155,7 +156,7 @@ CONCATENATE = Op(
 )
 ARANGE = Op(
     "arange",
-    lambda args, _: (len(np.arange(*[arg.eval() for arg in args])),),
+    lambda args, _: (len(np.arange(*[arg.eval().item() for arg in args])),),
     lambda _, *limits: np.arange(*[limit.item() for limit in limits])[:, None],
     kind=common_kind,
 )
@@ -244,3 +245,10 @@ def ones_like(x: Any, dtype: Any = None) -> Node:
 
 def arange(start: Any, stop: Any = None, step: Any = 1) -> Node:
     return ARANGE(0, start, step) if stop is None else ARANGE(start, stop, step)
+
+
+def common_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:
+    """The shape that these broadcast to. Their lengths may be expressions of data."""
+    if not any(isinstance(n, Node) for shape in shapes for n in shape):
+        return broadcast_shapes((), *map(tuple, shapes))
+    return reduce(add, map(zeros, shapes)).shape

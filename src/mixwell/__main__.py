@@ -1,0 +1,3 @@
+from mixwell.cli import app
+
+app(prog_name="mixwell")

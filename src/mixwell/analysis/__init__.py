@@ -1,0 +1,1 @@
+"""Passes that turn a model into an equivalent one that is faster to sample."""

@@ -1,0 +1,1 @@
+"""`sample` and its kin: the functions that choose among the layers below."""

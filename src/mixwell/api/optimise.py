@@ -1,0 +1,66 @@
+"""`pm.find_MAP`."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mixwell.errors import ConvergenceWarning, ModelError, refuse_keywords
+from mixwell.graph import evaluate
+from mixwell.kernels.climb import climb
+from mixwell.model import Model, current_model
+from mixwell.sampling.chain import Chain, Schedule, point_at
+from mixwell.sampling.plan import Plan
+from mixwell.sampling.runner import serial_blas
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+from mixwell.sampling.start import place_chains
+
+_STARTS = 4
+
+
+def find_MAP(  # noqa: N802
+    start: Mapping[Any, Any] | None = None,
+    *,
+    maxeval: int = 5000,
+    random_seed: RandomSeed = 0,
+    progressbar: bool = True,
+    model: Model | None = None,
+    **unknown: Any,
+) -> dict[str, np.ndarray]:
+    """The mode of the posterior in the variables' own units, with the deterministics there.
+
+    It is the best of a few climbs, of at most `maxeval` steps each, or the one from `start`.
+    """
+    refuse_keywords(
+        "find_MAP", unknown, ["start", "maxeval", "random_seed", "progressbar", "model"]
+    )
+    joint = current_model(model).freeze()
+    if discrete := [u.name for u in joint.unknowns if u.is_discrete]:
+        raise ModelError(
+            f"find_MAP follows gradients, which the discrete variable {discrete[0]!r} doesn't have"
+        )
+    seed = seed_sequence(random_seed)
+    with serial_blas():
+        plan = Plan(joint, jacobian=False)
+        chains = [Chain(plan, Schedule(0), seed) for _ in range(1 if start else _STARTS)]
+        place_chains(chains, start, np.random.default_rng(seed))
+        climbs = []
+        for chain in chains:
+            climbs.append(
+                climb(chain.kernels[0], worthwhile=1e-13, patience=30, iterations=maxeval)
+            )
+            chain.raise_failure()
+    best = int(np.argmax([found.logp for found in climbs]))
+    chain = chains[best]
+    plan.updates[0].block.leave(chain.kernels[0].position, chain.values, chain.kernels[0].density)
+    values = evaluate(list(joint.outputs.values()), point_at(plan, chain.values))
+    mode = dict(zip(joint.outputs, values, strict=True))
+    if not climbs[best].converged:
+        warnings.warn(
+            f"find_MAP was still climbing after {maxeval} steps. The density may have no maximum, as "
+            "in a hierarchical model whose scale can shrink to zero: use pm.sample.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return mode

@@ -1,0 +1,119 @@
+"""The sets that parameters and values live in. Checks, guards and transforms all follow from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+
+import mixwell.math as mw
+from mixwell.distributions import transforms
+from mixwell.errors import ModelError, at_position, first_position
+from mixwell.graph import Node, as_node, constant
+from mixwell.graph.bounds import bounds
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The numbers between two bounds, which may be expressions. `ndim` axes make one member."""
+
+    description: str
+    lower: Any = None
+    upper: Any = None
+    # Whether the bounds themselves are left out.
+    open: bool = False
+    integer: bool = False
+    ndim: int = 0
+    allows_infinity: bool = False
+
+    def contains(self, x: Node) -> Node:
+        """A test of each element, less the parts that the form of `x` already proves.
+
+        A proof may end on an open bound, as exp(u) does when it underflows: the density is then
+        not finite, or is its own limit.
+        """
+        inside, (low, high) = constant(True), bounds(x)
+        proves = x.value is None
+        if self.lower is not None and not (proves and low >= bounds(as_node(self.lower))[1]):
+            inside = inside & (x > self.lower if self.open else x >= self.lower)
+        if self.upper is not None and not (proves and high <= bounds(as_node(self.upper))[0]):
+            inside = inside & (x < self.upper if self.open else x <= self.upper)
+        if self.integer and x.kind == "float":
+            inside = inside & mw.eq(x, mw.floor(x))
+        return inside
+
+    def check(self, x: Node, what: str) -> None:
+        """Raise if a constant is certainly outside."""
+        if x.ndim < self.ndim:
+            raise ModelError(f"{what} must be {self.description}, but it is shaped {x.lengths}")
+        if x.value is None:
+            return
+        bad = np.isnan(x.value) if self.allows_infinity else ~np.isfinite(x.value)
+        if not bad.any() and (inside := self.fixed().contains(x).value) is not None:
+            bad = np.broadcast_to(inside == 0, np.broadcast_shapes(inside.shape, x.lengths))
+        if bad.any():
+            position = first_position(bad)
+            found = np.broadcast_to(x.value, bad.shape)[position]
+            got = "a missing value (NaN)" if np.isnan(found) else f"{found:g}"
+            raise ModelError(
+                f"{what} must be {self.description}, but has {got}{at_position(position)}"
+            )
+
+    def fixed(self) -> Domain:
+        """This domain without the bounds that depend on variables."""
+        lower, upper = (
+            None if isinstance(b, Node) and b.value is None else b for b in (self.lower, self.upper)
+        )
+        if lower is self.lower and upper is self.upper:
+            return self
+        return Domain(self.description, lower, upper, self.open, self.integer)
+
+    @property
+    def transform(self) -> transforms.Transform:
+        if self.integer or (self.lower is None and self.upper is None):
+            return transforms.identity
+        return transforms.Interval(self.lower, self.upper)
+
+
+class _Simplex(Domain):
+    def contains(self, x: Node) -> Node:
+        return transforms.simplex.reaches(x)
+
+    @property
+    def transform(self) -> transforms.Transform:
+        return transforms.simplex
+
+
+class _Covariance(Domain):
+    def contains(self, x: Node) -> Node:
+        """A variable that isn't positive definite has NaN in its factor, and is rejected for that."""
+        scale = mw.sqrt(abs(mw.diagonal(x)))
+        symmetric = abs(x - x.mT) <= 1e-6 * scale[..., None] * scale[..., None, :]
+        return symmetric if x.value is None else symmetric & mw.isfinite(mw.cholesky(x))
+
+
+def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
+    """From `lower` to `upper`, both included."""
+    low, high = (
+        f"{b.value:g}" if b.value is not None and not b.ndim else f"its {side} bound"
+        for b, side in ((as_node(lower), "lower"), (as_node(upper), "upper"))
+    )
+    kind = "a whole number " if integer else ""
+    return Domain(f"{kind}between {low} and {high}", lower, upper, integer=integer)
+
+
+real = Domain("a finite number")
+extended_real = Domain("a number", -inf, inf, allows_infinity=True)
+positive = Domain("positive", 0.0, open=True)
+nonnegative = Domain("zero or positive", 0.0)
+unit_interval = Domain("between 0 and 1", 0.0, 1.0)
+integer = Domain("a whole number", integer=True)
+count = Domain("a whole number, zero or more", 0, integer=True)
+binary = Domain("0 or 1", 0, 1, integer=True)
+real_vector = Domain("a vector of finite numbers", ndim=1)
+positive_vector = Domain("a vector of positive numbers", 0.0, open=True, ndim=1)
+real_matrix = Domain("a matrix of finite numbers", ndim=2)
+simplex = _Simplex("a vector of non-negative numbers that sum to 1", ndim=1)
+covariance = _Covariance("a symmetric, positive definite matrix", ndim=2)

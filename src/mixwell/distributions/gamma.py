@@ -1,0 +1,85 @@
+"""Gamma distributions and their kin."""
+
+from typing import Any
+
+import numpy as np
+
+import mixwell.math as mw
+from mixwell.distributions.base import Distribution, checked, one_of
+from mixwell.distributions.domains import nonnegative, positive
+from mixwell.graph import Node
+
+
+def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
+    """Whether a family was given by its mean and spread instead of `alpha` and `beta`."""
+    if mu is None and sigma is None:
+        return False
+    if alpha is not None or beta is not None or mu is None or sigma is None:
+        raise TypeError("give either alpha and beta, or mu and sigma")
+    return True
+
+
+class Exponential(Distribution):
+    """Rate `lam`, or its inverse `scale`."""
+
+    params = {"lam": positive}
+    support = nonnegative
+
+    def __init__(self, lam: Any = None, *, scale: Any = None) -> None:
+        if scale is not None and one_of(lam=lam, scale=scale):
+            lam = 1.0 / checked(scale, positive, "scale")
+        super().__init__(lam=1.0 if lam is None else lam)
+
+    def log_density(self, x: Node) -> Node:
+        return mw.log(self.lam) - self.lam * x
+
+    def log_cdf(self, x: Node) -> Node:
+        return mw.log1mexp(-self.lam * x)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return rng.standard_exponential(size) / self.lam
+
+
+class Gamma(Distribution):
+    """Shape `alpha` and rate `beta`, or mean `mu` and standard deviation `sigma`."""
+
+    params = {"alpha": positive, "beta": positive}
+    support = nonnegative
+
+    def __init__(
+        self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None
+    ) -> None:
+        if moments_given(alpha, beta, mu, sigma):
+            mu, sigma = checked(mu, positive, "mu"), checked(sigma, positive, "sigma")
+            alpha, beta = mw.square(mu / sigma), mu / mw.square(sigma)
+        super().__init__(alpha=alpha, beta=beta)
+
+    def log_density(self, x: Node) -> Node:
+        normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
+        return mw.xlogy(self.alpha - 1.0, x) - self.beta * x + normaliser
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return rng.standard_gamma(self.alpha, size) / self.beta
+
+
+class InverseGamma(Distribution):
+    """Shape `alpha` and scale `beta`, or mean `mu` and standard deviation `sigma`."""
+
+    params = {"alpha": positive, "beta": positive}
+    support = positive
+
+    def __init__(
+        self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None
+    ) -> None:
+        if moments_given(alpha, beta, mu, sigma):
+            mu, sigma = checked(mu, positive, "mu"), checked(sigma, positive, "sigma")
+            alpha = 2.0 + mw.square(mu / sigma)
+            beta = mu * (alpha - 1.0)
+        super().__init__(alpha=alpha, beta=1.0 if beta is None else beta)
+
+    def log_density(self, x: Node) -> Node:
+        normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
+        return -(self.alpha + 1.0) * mw.log(x) - self.beta / x + normaliser
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return self.beta / rng.standard_gamma(self.alpha, size)

@@ -1,0 +1,1 @@
+"""Markov transitions and their adaptation. They know arrays and function pointers, never a model."""

@@ -1,0 +1,68 @@
+"""The loop that applies a plan's kernels in turn and stores the draws."""
+
+import numpy as np
+
+from mixwell.kernels.state import STATISTICS_OFFSET, common_at, run
+from mixwell.native import EntryPoint, call, doubles, integers, record_at, routine
+
+PLAN = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            "kernels",  # the address of each kernel's record
+            "kernel_count",
+            "recorder",  # the `entry` of a function (row, values), or 0 to store the values as they are
+            "row_size",
+            "thin",
+            "completed",  # counts transitions, for the progress display
+        )
+    ],
+    align=True,
+)
+_plan_at = record_at(PLAN)
+
+
+@routine
+def _move(target: int, source: int, count: int) -> int:
+    for i in range(count):
+        doubles(target)[i] = doubles(source)[i]
+    return target + 8 * count
+
+
+@EntryPoint
+def advance(address: int, count: int, rows: int, statistics: int) -> int:
+    """Make `count` draws, and store them from the given addresses on unless those are 0.
+
+    Returns the number that were completed: fewer if a kernel's status says why it stopped.
+    """
+    plan = _plan_at(address)
+    kernels, alone = integers(plan.kernels), plan.kernel_count == 1
+    for draw in range(count):
+        for _ in range(plan.thin if rows else 1):
+            for number in range(plan.kernel_count):
+                k = common_at(kernels[number])
+                if not alone:
+                    k.stale = 1
+                    if k.enter:
+                        run(k, k.enter, k.position, 0)
+                call(k.transition, (kernels[number],))
+                if k.status:
+                    return draw
+                if not alone:
+                    run(k, k.leave, k.position, 0)
+            plan.completed += 1
+        k = common_at(kernels[0])
+        if alone and (rows or draw == count - 1):
+            run(k, k.leave, k.position, 0)
+        if rows:
+            row = rows + 8 * draw * plan.row_size
+            if plan.recorder:
+                k.status = run(k, plan.recorder, row, 0)
+                if k.status:
+                    return draw
+            else:
+                _move(row, k.values, plan.row_size)
+            for number in range(plan.kernel_count):
+                source = kernels[number] + STATISTICS_OFFSET
+                statistics = _move(statistics, source, common_at(kernels[number]).statistic_count)
+    return count

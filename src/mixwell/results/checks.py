@@ -1,0 +1,123 @@
+"""The checks that end every run. Each finding names a variable and says what to do."""
+
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+
+from mixwell.results import series
+from mixwell.results.diagnostics import Columns
+
+RHAT_LIMIT = 1.01
+ESS_PER_CHAIN = 100
+BFMI_LIMIT = 0.3
+# Ranking every column can cost more than sampling did, so only the worst by plain statistics are.
+_MOST_RANKED = 8
+
+
+def bfmi(energy: np.ndarray) -> np.ndarray:
+    """Each chain's energy Bayesian fraction of missing information (Betancourt 2016)."""
+    with np.errstate(all="ignore"):
+        return np.square(np.diff(energy, axis=1)).mean(1) / energy.var(1, ddof=1)
+
+
+def _most_related(draws: np.ndarray, signal: np.ndarray) -> tuple[int, float]:
+    """The column that correlates most with a signal shaped (chain, draw), and that correlation."""
+    pooled, centred = draws.reshape(-1, draws.shape[2]), (signal - signal.mean()).ravel()
+    some = pooled[:: max(1, len(pooled) // 100)]
+    # Signs about the median are blind to heavy tails, and to a variable's scale.
+    related = np.concatenate([
+        centred @ np.sign(pooled[:, i : i + 256] - np.median(some[:, i : i + 256], 0))
+        for i in range(0, pooled.shape[1], 256)
+    ])  # fmt: skip
+    best = int(np.nan_to_num(np.abs(related)).argmax())
+    return best, related[best]
+
+
+def _mixing_problems(
+    draws: np.ndarray, label: Callable[[int], str], must_move: Collection[int]
+) -> list[str]:
+    plain, wanted = series.mixing(draws), ESS_PER_CHAIN * len(draws)
+    problems = []
+    for column in np.flatnonzero(np.isnan(plain.ess)):
+        if (
+            column in must_move
+            and np.isfinite(draws[0, 0, column])
+            and np.ptp(draws[:, :, column]) == 0
+        ):
+            problems.append(
+                f"{label(int(column))} never moved. Check that its density isn't zero all around its start."
+            )
+            break
+    with np.errstate(all="ignore"):
+        badness = np.fmax((plain.rhat - 1) / (RHAT_LIMIT - 1), wanted / plain.ess)
+        badness = np.nan_to_num(np.fmax(badness, np.log(plain.variance_ratio).clip(0, 1.5) / 1.5))
+    suspects = [int(i) for i in np.argsort(-badness)[:_MOST_RANKED] if badness[i] > 0.6]
+    if not suspects:
+        return problems
+    rhat, bulk, tail = Columns.in_blocks(
+        draws[:, :, suspects], lambda c: [c.rhat_rank, c.ess_bulk, c.ess_tail]
+    )
+    rhat, ess = (
+        np.nan_to_num(rhat, nan=1.0, posinf=np.inf),
+        np.nan_to_num(np.fmin(bulk, tail), nan=np.inf),
+    )
+    if rhat.max() > RHAT_LIMIT:
+        advice = (
+            "Don't use these draws. Look at pm.traceplot: chains in different places mean several "
+            "modes or a parameter that the data can't identify; drifting chains need a larger `tune`."
+            if rhat.max() > 1.1
+            else "Take more `draws`, or raise `tune`."
+        )
+        problems.append(
+            f"The chains disagree: R-hat is {rhat.max():.3f} for {label(suspects[rhat.argmax()])}. {advice}"
+        )
+    if ess.min() < wanted:
+        problems.append(
+            f"The effective sample size is only {ess.min():.0f} for {label(suspects[ess.argmin()])}; "
+            f"reliable intervals need {wanted}. "
+            f"Take {np.ceil(1.2 * wanted / ess.min()):.0f} times as many `draws`."
+        )
+    return problems
+
+
+def find_problems(
+    draws: np.ndarray,
+    statistics: Mapping[str, np.ndarray],
+    label: Callable[[int], str],
+    must_move: Collection[int] = (),
+) -> list[str]:
+    """What is wrong with draws shaped (chain, draw, column). `label` names a column."""
+    if draws.shape[1] < 4 or not draws.shape[2]:
+        return []
+    problems = []
+    diverging = sum(values for name, values in statistics.items() if name.startswith("diverging"))
+    if count := int(np.sum(diverging)):
+        column, correlation = _most_related(draws, np.asarray(diverging, float))
+        problems.append(
+            f"{count} of {np.size(diverging)} draws diverged, most often where {label(column)} is "
+            f"{'large' if correlation > 0 else 'small'}, so the results may be biased. "
+            "Raise `target_accept`, "
+            "give a hard boundary there as a bounded variable, or use a tighter prior."
+        )
+    problems += _mixing_problems(draws, label, must_move)
+    if (
+        "reached_max_treedepth" in statistics
+        and (share := statistics["reached_max_treedepth"].mean()) > 0.1
+    ):
+        slowest = int(np.nan_to_num(series.mixing(draws).ess, nan=np.inf).argmin())
+        problems.append(
+            f"{share:.0%} of the draws reached the greatest tree depth, "
+            f"and {label(slowest)} moves the slowest. "
+            "Give it a tighter prior, or raise `max_treedepth` of pm.NUTS."
+        )
+    if (
+        "lp" in statistics
+        and "energy" in statistics
+        and (least := bfmi(statistics["energy"]).min()) < BFMI_LIMIT
+    ):
+        column = _most_related(draws, statistics["energy"])[0]
+        problems.append(
+            f"E-BFMI is only {least:.2f}, so the tails of {label(column)} are explored slowly. "
+            "Take more `draws`, or write the variables that it scales in non-centred form."
+        )
+    return problems

@@ -1,0 +1,1 @@
+"""From a model to draws: which kernel moves what, where chains start, and how they are run."""

@@ -1,0 +1,176 @@
+"""One Markov chain: its whole state, and how it moves on."""
+
+import ctypes
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixwell.backends import Function, padded_zeros
+from mixwell.errors import IndexRangeError, SamplingError
+from mixwell.graph import evaluate
+from mixwell.kernels import driver, random, warmup
+from mixwell.kernels.state import ABORTED, BAD_INDEX, State
+from mixwell.sampling.plan import Plan
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`tune` transitions of warm-up, or None to let the kernels decide; then every `thin`th is a draw."""
+
+    draws: int
+    tune: int | None = None
+    thin: int = 1
+
+
+def _address(function: Function | None) -> int:
+    return function.entry.ctypes.data if function else 0
+
+
+class Chain:
+    """The draws depend on the plan, the schedule, the seed and the start, and on nothing else:
+    not on how the work is cut into calls of `advance`, nor on the thread that makes them.
+    """
+
+    def __init__(self, plan: Plan, schedule: Schedule, seed: np.random.SeedSequence) -> None:
+        self.plan, self.schedule = plan, schedule
+        self.values = padded_zeros(plan.layout.size)
+        self.values[plan.layout.span(plan.layout.beta)] = 1.0
+        self.generator = random.new_state(seed)
+        self.scratch = padded_zeros(plan.scratch_size)
+        self.abort = np.zeros(1, np.int64)
+        self.warmed_up, self.drawn, self.tuned = False, 0, 0
+        self._errors: list[BaseException] = []
+        self._callbacks: list[Any] = []
+        self.kernels = [self._linked_state(update) for update in plan.updates]
+        self._addresses = np.array([state.record.ctypes.data for state in self.kernels])
+        self._record = np.zeros(1, driver.PLAN)
+        self._record[0] = (
+            self._addresses.ctypes.data,
+            len(self.kernels),
+            _address(plan.recorder),
+            sum(node.size for node in plan.outputs.values()),
+            schedule.thin,
+            0,
+        )
+
+    def _linked_state(self, update: Any) -> State:
+        state = update.step.new_state(update)
+        state.transition, state.statistic_count = (
+            update.step.entry.address,
+            len(update.step.statistics),
+        )
+        state.target, state.enter, state.leave = map(
+            _address, (update.target, update.enter, update.block.leave)
+        )
+        for name in ("values", "scratch", "generator", "abort"):
+            setattr(state, name, getattr(self, name).ctypes.data)
+        if callback := update.step.callback(update, state, self._errors):
+            self._callbacks.append(callback)
+            state.callback = ctypes.cast(callback, ctypes.c_void_p).value
+        return state
+
+    def place(self, values: np.ndarray, positions: list[np.ndarray]) -> None:
+        """Put the chain at a point: the unknowns' values, and each kernel's position there."""
+        self.values[: values.size] = values
+        for state, position in zip(self.kernels, positions, strict=True):
+            state.position, state.stale = position, 1
+
+    @property
+    def completed(self) -> int:
+        """Transitions so far, which goes up while `advance` runs."""
+        return int(self._record["completed"][0])
+
+    @property
+    def expected(self) -> int:
+        """Transitions in all: a guess, until a warm-up without a set length has ended."""
+        tune = self.schedule.tune
+        if self.warmed_up:
+            tune = self.tuned
+        elif tune is None:
+            tune = max(warmup.TYPICAL_LENGTH, *[state.window_end for state in self.kernels])
+        return tune + self.schedule.draws * self.schedule.thin
+
+    @property
+    def finished(self) -> bool:
+        return self.warmed_up and self.drawn >= self.schedule.draws
+
+    def _warm_up_left(self) -> int:
+        """Transitions until a kernel has to be steered again, or warm-up ends."""
+        tune, waits = self.schedule.tune, []
+        for update, state in zip(self.plan.updates, self.kernels, strict=True):
+            while state.adapting and state.iteration >= state.window_end:
+                update.step.steer(update, state, tune)
+            if state.adapting:
+                waits.append(state.window_end - state.iteration)
+        return min(waits, default=(tune or 0) - self.completed)
+
+    def advance(self, count: int, rows: np.ndarray, statistics: np.ndarray) -> int:
+        """Make about `count` transitions, store the draws in their rows, and return how many."""
+        before = self.completed
+        if not self.warmed_up and (left := self._warm_up_left()) > 0:
+            driver.advance(self._record, min(count, left), 0, 0)
+        else:
+            if not self.warmed_up:
+                self.warmed_up, self.tuned = True, self.completed
+            wanted = min(max(count // self.schedule.thin, 1), len(rows) - self.drawn)
+            self.drawn += driver.advance(
+                self._record, wanted, rows[self.drawn :], statistics[self.drawn :]
+            )
+        self.raise_failure()
+        return self.completed - before
+
+    def raise_failure(self) -> None:
+        """Raise whatever has stopped a kernel, unless it was told to stop."""
+        if self._errors:
+            raise self._errors[0]
+        for update, state in zip(self.plan.updates, self.kernels, strict=True):
+            if state.status == BAD_INDEX:
+                update.block.leave(state.position, self.values, state.density, scratch=self.scratch)
+                explain_bad_index(self.plan, self.values)
+            if state.status not in (0, ABORTED):
+                raise SamplingError(
+                    f"{type(update.step).__name__} failed with status {state.status}"
+                )
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """The chain's state between two calls of `advance`, as plain arrays."""
+        saved = {
+            "values": self.values.copy(),
+            "generator": self.generator.copy(),
+            "counts": np.array([self.completed, self.drawn, self.tuned, self.warmed_up]),
+        }
+        for number, state in enumerate(self.kernels):
+            saved |= {f"{number}.{name}": array for name, array in state.snapshot().items()}
+        return saved
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        """Go on from the snapshot of a chain with the same plan and schedule."""
+        self.values[:], self.generator[:] = saved["values"], saved["generator"]
+        self._record["completed"], self.drawn, self.tuned, warmed_up = saved["counts"].tolist()
+        self.warmed_up = bool(warmed_up)
+        for number, state in enumerate(self.kernels):
+            prefix = f"{number}."
+            state.restore(
+                {k.removeprefix(prefix): v for k, v in saved.items() if k.startswith(prefix)}
+            )
+
+
+def point_at(plan: Plan, values: np.ndarray) -> dict[Any, np.ndarray]:
+    """The value of each unknown, by its node."""
+    nodes = [unknown.node for unknown in plan.joint.unknowns]
+    return {node: values[plan.layout.span(node)].reshape(node.shape) for node in nodes}
+
+
+def explain_bad_index(plan: Plan, values: np.ndarray) -> None:
+    """Compiled code only says that an index was out of range. The interpreter says which."""
+    joint = plan.joint
+    expressions = [(f.name, f.elementwise()) for f in joint.all_factors()] + list(
+        joint.outputs.items()
+    )
+    for name, node in expressions:
+        try:
+            evaluate([node], point_at(plan, values))
+        except IndexRangeError as error:
+            raise IndexRangeError(f"{name!r}: at a point that the model allows, {error}") from None

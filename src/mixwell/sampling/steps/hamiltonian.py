@@ -1,0 +1,81 @@
+"""`pm.NUTS` and `pm.HamiltonianMC`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, ClassVar
+
+import numpy as np
+
+from mixwell.kernels import dynamics, hmc, nuts, warmup
+from mixwell.kernels.state import State
+from mixwell.sampling.steps.base import Step, Update, Variables, check_count, check_fraction
+
+
+class _Hamiltonian(Step):
+    statistics = dynamics.STATISTICS
+    uses_gradient = True
+    default_tune: ClassVar[int | None] = None
+    target_accept: float
+    max_depth: int
+
+    def with_target_accept(self, target_accept: float) -> Step:
+        changed = copy.copy(self)
+        changed.target_accept = target_accept
+        return changed
+
+    def new_state(self, update: Update) -> State:
+        return warmup.new_state(update.block.size, self.max_depth, self.target_accept)
+
+    def steer(self, update: Update, state: State, tune: int | None) -> None:
+        warmup.steer(state, tune, update.target.work, self.max_depth)
+
+
+class NUTS(_Hamiltonian):
+    """The No-U-Turn sampler, for continuous variables.
+
+    A higher `target_accept` takes smaller steps. A draw takes at most 2^`max_treedepth` steps.
+    """
+
+    entry = nuts.transition
+
+    def __init__(
+        self,
+        vars: Variables = None,
+        *,
+        target_accept: float = 0.8,
+        max_treedepth: int = 10,
+        **unknown: Any,
+    ) -> None:
+        super().__init__(vars, unknown)
+        self.target_accept = check_fraction("target_accept", target_accept)
+        self.max_depth = check_count("max_treedepth", max_treedepth, 1)
+        if max_treedepth > 30:
+            raise ValueError(f"max_treedepth must be at most 30, got {max_treedepth}")
+
+
+class HamiltonianMC(_Hamiltonian):
+    """Hamiltonian Monte Carlo whose paths are about `path_length` posterior standard deviations long."""
+
+    entry = hmc.transition
+    default_tune = 1000
+    max_depth = 10
+
+    def __init__(
+        self,
+        vars: Variables = None,
+        path_length: float = 2.0,
+        *,
+        target_accept: float = 0.8,
+        **unknown: Any,
+    ) -> None:
+        super().__init__(vars, unknown)
+        self.target_accept = check_fraction("target_accept", target_accept)
+        if not 0 < path_length < np.inf:
+            raise ValueError(f"path_length must be positive, got {path_length}")
+        self.path_length = path_length
+
+    def new_state(self, update: Update) -> State:
+        state = super().new_state(update)
+        state.path_length = self.path_length
+        return state
