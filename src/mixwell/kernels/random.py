@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mixwell.native import routine, words
+from mixwell.native import doubles, routine, words
 
 _U = np.uint64
 
@@ -64,3 +64,112 @@ def normal(generator: int) -> float:
         low, high = _HEIGHTS[layer], _HEIGHTS[layer + _U(1)]
         if low + uniform(generator) * (high - low) < math.exp(-0.5 * x * x):
             return x
+
+
+@routine
+def below(generator: int, count: int) -> int:
+    """Each of 0 … count - 1 with the same probability."""
+    limit = _U(count)
+    if limit <= _U(1 << 32):
+        # The high half of a product, without a division in all but rare cases (Lemire 2019).
+        while True:
+            product = (bits(generator) >> _U(32)) * limit
+            low = product & _U(0xFFFFFFFF)
+            if low >= limit or low >= _U(1 << 32) % limit:
+                return np.int64(product >> _U(32))
+    while True:
+        drawn = bits(generator)
+        if drawn >= (_U(0) - limit) % limit:
+            return np.int64(drawn % limit)
+
+
+@routine
+def exponential(generator: int) -> float:
+    return -math.log(uniform(generator))
+
+
+@routine
+def gamma(generator: int, shape: float) -> float:
+    """With rate 1 (Marsaglia and Tsang 2000). NaN unless the shape is positive and finite."""
+    if not 0 < shape < math.inf:
+        return math.nan
+    boost = 1.0
+    if shape < 1:
+        boost, shape = math.exp(-exponential(generator) / shape), shape + 1.0
+    d = shape - 1 / 3
+    c = 1 / math.sqrt(9 * d)
+    while True:
+        x = normal(generator)
+        v = 1 + c * x
+        if v > 0:
+            v, u = v * v * v, uniform(generator)
+            if u < 1 - 0.0331 * x**4 or math.log(u) < 0.5 * x * x + d * (1 - v + math.log(v)):
+                return d * v * boost
+
+
+@routine
+def log_gamma(generator: int, shape: float) -> float:
+    """The logarithm of a gamma variate, which is finite where a small shape's variate underflows."""
+    if 0 < shape < 1:
+        return math.log(gamma(generator, shape + 1.0)) - exponential(generator) / shape
+    return math.log(gamma(generator, shape))
+
+
+@routine
+def beta(generator: int, a: float, b: float) -> float:
+    if a < 1 and b < 1:
+        return 1 / (1 + math.exp(log_gamma(generator, b) - log_gamma(generator, a)))
+    x = gamma(generator, a)
+    return x / (x + gamma(generator, b))
+
+
+@routine
+def categorical(generator: int, weights: int, count: int, total: float) -> int:
+    """An index into the `count` weights at an address, which sum to `total`. It never has weight 0."""
+    left, chosen = uniform(generator) * total, 0
+    for i in range(count):
+        weight = doubles(weights)[i]
+        chosen = i if left > 0 and weight > 0 else chosen
+        left -= weight
+    return chosen
+
+
+@routine
+def categorical_from_logs(generator: int, logs: int, count: int) -> int:
+    """The same for log weights, which are overwritten. NaN counts as -inf; -1 if none is finite."""
+    x, largest, total = doubles(logs), -math.inf, 0.0
+    for i in range(count):
+        largest = x[i] if x[i] > largest else largest
+    if not abs(largest) < math.inf:
+        return -1
+    for i in range(count):
+        x[i] = math.exp(x[i] - largest) if x[i] > largest - 700 else 0.0
+        total += x[i]
+    return categorical(generator, logs, count, total)
+
+
+@routine
+def truncated_normal(generator: int, lower: float, upper: float) -> float:
+    """A standard normal variate between bounds that may be infinite or far out (Robert 1995)."""
+    if not lower < upper:
+        return lower if lower == upper else math.nan
+    sign = 1.0
+    if abs(lower) > abs(upper):
+        sign, lower, upper = -1.0, -upper, -lower
+    nearest = max(lower, 0.0)
+    if (upper - nearest) * (upper + nearest) < 2.5:
+        while True:
+            x = lower + (upper - lower) * uniform(generator)
+            if (x - nearest) * (x + nearest) < 2 * exponential(generator):
+                return sign * x
+    if lower < 0.6:
+        while True:
+            x = normal(generator)
+            x = abs(x) if lower >= 0 else x
+            if lower <= x <= upper:
+                return sign * x
+    rate = 0.5 * (lower + math.hypot(lower, 2.0))
+    while True:
+        excess = exponential(generator) / rate
+        if lower + excess <= upper and (excess - 1 / rate) ** 2 < 2 * exponential(generator):
+            return sign * (lower + excess)

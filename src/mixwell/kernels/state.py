@@ -17,7 +17,7 @@ from mixwell.backends import padded_zeros
 from mixwell.native import call, doubles, integers, padded, record_at, routine
 
 # Why a chain has stopped.
-RUNNING, BAD_INDEX, CALLBACK_FAILED, ABORTED = range(4)
+RUNNING, BAD_INDEX, CALLBACK_FAILED, ABORTED, IMPROPER = range(5)
 
 # Addresses that belong to the process, and are filled in whenever a chain is set up.
 LINKS = (
@@ -31,6 +31,8 @@ LINKS = (
     "generator",
     "abort",
     "callback",
+    "program",  # a table of the kernel's own, which all chains share
+    "workspace",  # holds nothing from one transition to the next
 )
 COMMON = [
     *[(name, np.int64) for name in LINKS],
@@ -76,6 +78,11 @@ class State:
         array = self.arrays[name] = padded_zeros(length)
         self.record[name] = array.ctypes.data
         return array
+
+    def reserve_workspace(self, length: int) -> None:
+        """An array that snapshots leave out."""
+        array = vars(self)["_workspace"] = padded_zeros(length)
+        self.workspace = array.ctypes.data
 
     def __getattr__(self, name: str) -> Any:
         return self.arrays[name] if name in self.arrays else self.record[name].item()

@@ -28,6 +28,19 @@ class Update:
     target: Function
     enter: Function | None
 
+    def calls(self) -> dict[Function, float]:
+        """Every function that the kernel uses, and about how often a transition calls it."""
+        once = {function: 1.0 for function in (self.enter, self.block.leave) if function}
+        return once | {self.target: 8.0}
+
+    def details(self) -> list[str]:
+        """Lines for `pm.explain`, under the one that names the step and its variables."""
+        return []
+
+    def failure(self, state: State) -> str:
+        """Why a chain stopped with a status that only this kernel knows."""
+        return f"{type(self.step).__name__} failed with status {state.status}"
+
 
 class Step:
     """A kind of transition, and the variables that it moves; without any, all that it can."""
@@ -38,6 +51,8 @@ class Step:
     # The warm-up that it needs, or None if it finds that out as it goes.
     default_tune: ClassVar[int | None] = 1000
     calls_python = False
+    # Whether, compiled with `tempered`, it leaves the target invariant at any inverse temperature.
+    holds_when_tempered: ClassVar[bool] = True
 
     def __init__(self, vars: Variables, unknown_keywords: Mapping[str, Any]) -> None:
         code = type(self).__init__.__code__
@@ -55,6 +70,12 @@ class Step:
 
     def with_target_accept(self, target_accept: float) -> Step:
         return self
+
+    def compile(self, block: Block, tempered: bool, jacobian: bool, overlap: bool) -> Update:
+        """`overlap` says that other steps may move the block's variables too."""
+        target = block.target(self.uses_gradient, tempered, jacobian)
+        enter = block.enter() if overlap or block.depends_on_others() else None
+        return Update(self, block, target, enter)
 
     def new_state(self, update: Update) -> State:
         raise NotImplementedError
