@@ -1,8 +1,13 @@
 """Helpers that several test files share."""
 
 import numpy as np
+import scipy.stats
 
+import mixwell as pm
 from mixwell.backends import Function, Port, padded_zeros
+from mixwell.graph import evaluate_batch
+from mixwell.sampling.chain import Chain, Schedule
+from mixwell.sampling.start import place_chains
 
 
 def compiled(inputs, outputs, optimised=False):
@@ -42,3 +47,71 @@ def finite_differences(function, arrays, step=1e-5):
             array[position] = original
         gradients.append(gradient)
     return gradients
+
+
+# A correct sampler misses by this many standard errors less than once in 100,000 checks.
+SIGMAS = 4.5
+
+
+def assert_mean(draws, expected):
+    """Draws shaped (chain, draw, …) have that mean, within Monte Carlo error."""
+    draws = np.asarray(draws, float)
+    assert np.all(pm.ess(draws, method="mean") > 100), "too few effective draws to judge"
+    z = (draws.mean((0, 1)) - expected) / pm.mcse(draws)
+    assert np.all(np.abs(z) < SIGMAS), f"mean {draws.mean((0, 1))}, expected {expected}, z {z}"
+
+
+def assert_sd(draws, expected):
+    draws = np.asarray(draws, float)
+    assert np.all(pm.ess(draws, method="sd") > 100), "too few effective draws to judge"
+    z = (draws.std((0, 1)) - expected) / pm.mcse(draws, method="sd")
+    assert np.all(np.abs(z) < SIGMAS), f"sd {draws.std((0, 1))}, expected {expected}, z {z}"
+
+
+def invariance_p_value(plan, exact, transitions=3, tune=300, seed=0, beta=1.0, prepare=None):
+    """Whether a plan's kernels leave the target as it is, with no burn-in to hide behind.
+
+    `exact(rng)` gives many independent draws of the target, by name, with the draws on axis 0.
+    Each is moved by the tuned kernels, and the results are compared with fresh exact draws: every
+    element and every factor, by Kolmogorov–Smirnov with Bonferroni's correction. `prepare(chain)`
+    may alter the chain after warm-up.
+    """
+    rng, layout = np.random.default_rng(seed), plan.layout
+    starts, fresh = (
+        np.column_stack([draws[u.name].reshape(-1, u.node.size) for u in plan.joint.unknowns])
+        for draws in (exact(rng), exact(rng))
+    )
+    chain = Chain(plan, Schedule(transitions, tune), np.random.SeedSequence(seed))
+    chain.values[layout.span(layout.beta)] = beta
+    place_chains([chain], None, rng)
+    rows = np.empty((transitions, sum(node.size for node in plan.outputs.values())))
+    statistics = np.empty((transitions, 64 * len(plan.updates)))
+    while not chain.finished:
+        chain.advance(1000, rows, statistics)
+    if prepare:
+        prepare(chain)
+
+    enters, moved = [update.block.enter() for update in plan.updates], starts.astype(float)
+    for point in moved:
+        chain.values[: len(point)], chain.drawn = point, 0
+        for enter, state in zip(enters, chain.kernels, strict=True):
+            enter(state.position, chain.values, state.density)
+            state.stale = 1
+        chain.advance(transitions, rows, statistics)
+        point[:] = chain.values[: len(point)]
+    assert np.isfinite(moved).all()
+    assert (moved != starts).any(0).all(), "a motionless kernel leaves everything invariant"
+
+    def with_factors(points):
+        values = {
+            u.node: points[:, layout.span(u.node)].reshape(-1, *u.node.shape)
+            for u in plan.joint.unknowns
+        }
+        totals = [factor.total() for factor in plan.joint.all_factors()]
+        # Rounding keeps equal values equal, however they were reached.
+        return np.column_stack([points, *evaluate_batch(totals, values, len(points))]).round(10)
+
+    moved, fresh = with_factors(moved), with_factors(fresh)
+    tests = scipy.stats.ks_2samp(moved, fresh, method="asymp")
+    assert np.isfinite(tests.pvalue).all()
+    return min(1.0, tests.pvalue.min() * moved.shape[1])

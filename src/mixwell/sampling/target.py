@@ -97,15 +97,14 @@ class Block:
         values = Port(self.layout.slots, list(zip(self.values, offsets, strict=True)))
         return Function(Port(reads=self.slots), values)
 
-    def unconstrained(self) -> list[Node]:
-        """The position, as expressions of the values."""
-        return [u.full_transform()[0].unconstrain(u.node) for u in self.unknowns]
-
     def enter(self) -> Function:
-        """Writes the position from the values."""
-        return Function(
-            Port(writes=Port.packed(self.unconstrained())), Port(reads=self.layout.slots)
-        )
+        """Writes the position from the values.
+
+        A value that has rounded to the edge of its support has no position, and keeps its old one.
+        """
+        found = [u.full_transform()[0].unconstrain(u.node) for u in self.unknowns]
+        kept = [mw.where(mw.isfinite(x), x, old) for x, old in zip(found, self.free, strict=True)]
+        return Function(Port(self.slots, Port.packed(kept)), Port(reads=self.layout.slots))
 
     def depends_on_others(self) -> bool:
         """Whether the same position can mean other values once other variables have moved."""
