@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.backends import instructions, matrices
+from mixwell.backends import calls, instructions, matrices
 from mixwell.backends.design import Design, tiles
 from mixwell.backends.ir import INT, Scope, Value
 from mixwell.backends.lowering import lowering
@@ -17,6 +17,7 @@ from mixwell.backends.nest import Nest, copy, filled
 from mixwell.backends.schedule import Task, schedule
 from mixwell.graph import Node, Shape
 from mixwell.graph import elementwise as ew
+from mixwell.graph.calls import CALL
 from mixwell.graph.indexing import CHECKED_INDEX, GATHER, SCATTER, index_shape, scatter_indices
 from mixwell.graph.linalg import MATVEC
 from mixwell.graph.reductions import SUM
@@ -96,6 +97,8 @@ class Generator:
             self.loop_results[node] = self._scan(node)
         elif op is RESULT:
             self.located[node] = self.loop_results[node.args[0]][node.attrs[0]]
+        elif op is CALL:
+            self.located[node] = calls.emit(self, node)
         elif op in matrices.ROUTINES:
             self.located[node] = matrices.emit(self.memory, node, [*map(self.array, node.args)])
         elif op is not PLACE and op is not CONCATENATE:

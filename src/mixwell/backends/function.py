@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mixwell.backends.calls import RAISED, raise_pending
 from mixwell.backends.codegen import Generator
 from mixwell.backends.ir import POINTER, Builder, Value
 from mixwell.backends.machine import ENTRY, host
@@ -41,7 +42,8 @@ class Port:
 class Function:
     """`int32 f(double *a, *b, *c, *d, void *table, double *scratch)`, with a `Port` for each buffer.
 
-    It returns 0, or 1 if an index was out of range. Buffers come from `padded_zeros`, and each
+    It returns 0, 1 if an index was out of range, or 2 if a user's function raised, whose exception
+    `raise_pending` then raises. Buffers come from `padded_zeros`, and each
     thread needs scratch space of its own. Kernels call it through `entry`, which holds the
     addresses of the code and of the table.
 
@@ -68,6 +70,9 @@ class Function:
         status = builder.literal(0, "i32")
         if "status" in generator.shared:
             status = builder.reload(generator.status()).cast("fptosi", "i32")
+        if "raised" in generator.shared:
+            status = builder.reload(generator.shared["raised"]).as_bool().select(RAISED, status)
+        self.calls_python = "calls_python" in generator.shared
         self.text = builder.module(ENTRY, parameters, status)
         self.instruction_count = builder.count
         # Roughly how many instructions one call executes.
@@ -98,4 +103,7 @@ class Function:
     def __call__(self, *buffers: np.ndarray, scratch: np.ndarray | None = None) -> int:
         scratch = padded_zeros(self.scratch_size) if scratch is None else scratch
         addresses = [buffer.ctypes.data for buffer in buffers] + [0] * (PORTS - len(buffers))
-        return _SIGNATURE(int(self.entry[0]))(*addresses, int(self.entry[1]), scratch.ctypes.data)
+        status = _SIGNATURE(int(self.entry[0]))(*addresses, int(self.entry[1]), scratch.ctypes.data)
+        if status == RAISED:
+            raise_pending()
+        return status
