@@ -6,7 +6,7 @@ from typing import Any
 from mixwell.backends import Function, Port
 from mixwell.errors import ModelError, suggestion
 from mixwell.model import Joint, Unknown
-from mixwell.sampling.steps import NUTS, Metropolis, Step, Update
+from mixwell.sampling.steps import NUTS, Metropolis, Step
 from mixwell.sampling.target import Block, Layout
 
 
@@ -73,14 +73,11 @@ class Plan:
             raise ModelError("the model has no unknowns to sample")
         moved = [unknown.name for _, block in assigned for unknown in block.unknowns]
         overlap = len(moved) > len(set(moved))
+        for step, _ in assigned:
+            if tempered and not step.holds_when_tempered:
+                raise ModelError(f"{type(step).__name__} can't sample a tempered density")
         self.updates = [
-            Update(
-                step,
-                block,
-                block.target(step.uses_gradient, tempered, jacobian),
-                block.enter() if overlap or block.depends_on_others() else None,
-            )
-            for step, block in assigned
+            step.compile(block, tempered, jacobian, overlap) for step, block in assigned
         ]
 
         for name in var_names or ():
@@ -96,8 +93,8 @@ class Plan:
         self.scratch_size = max(function.scratch_size for function in self.functions())
 
     def functions(self) -> list[Function]:
-        found = [f for u in self.updates for f in (u.target, u.enter, u.block.leave)]
-        return [function for function in [*found, self.recorder] if function]
+        found = [function for update in self.updates for function in update.calls()]
+        return [*found, self.recorder] if self.recorder else found
 
     def default_tune(self) -> int | None:
         """None, for a warm-up that finds its own length, only if every step can do that."""
@@ -127,4 +124,5 @@ class Plan:
             ]
             more = f" and {len(names) - 20} more" if len(names) > 20 else ""
             lines.append(f"  {type(update.step).__name__} moves {', '.join(names[:20])}{more}")
+            lines += [f"    {line}" for line in update.details()]
         return lines
