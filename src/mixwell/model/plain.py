@@ -3,6 +3,7 @@
 Each becomes an expression, and so a `Model`, on which every method works.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -94,8 +95,8 @@ class _SciPy(Distribution):
         if not size:
             one = self.frozen.rvs(random_state=rng)
             return one if hasattr(self.frozen, "support") else np.squeeze(one)
-        elementwise = self._event if hasattr(self.frozen, "support") else ()
-        return self.frozen.rvs(size=size + elementwise, random_state=rng)
+        count = size + self._event if hasattr(self.frozen, "support") else math.prod(size)
+        return self.frozen.rvs(size=count, random_state=rng)
 
     def log_density(self, x: Node) -> Node:
         logpdf = self.frozen.logpmf if self.is_discrete else self.frozen.logpdf
