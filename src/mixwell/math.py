@@ -71,6 +71,7 @@ from mixwell.graph.elementwise import (
     xlog1py,
     xlogy,
 )
+from mixwell.graph.incomplete import betainc, gammainc, gammaincc
 from mixwell.graph.indexing import add_at, diagonal, set_at, take
 from mixwell.graph.linalg import (
     cholesky,
@@ -124,6 +125,7 @@ from mixwell.graph.shapes import (
     zeros,
     zeros_like,
 )
+from mixwell.graph.special import betaln, invprobit, log1mexp, log_ndtr, logdiffexp
 
 pi, e, inf, nan, newaxis = _np.pi, _np.e, _np.inf, _np.nan, None
 abs, pow, round, mod, sqr, sgn, neg = absolute, power, rint, remainder, square, sign, negative
@@ -151,33 +153,6 @@ def reciprocal(x: Any) -> Node:
 def diff(x: Any, axis: int = -1) -> Node:
     x = moveaxis(x, axis, 0)
     return moveaxis(x[1:] - x[:-1], 0, axis)
-
-
-def log1mexp(x: Any) -> Node:
-    """log(1 - exp(x)) for x ≤ 0, by whichever form keeps its digits (Mächler 2012)."""
-    x = as_node(x)
-    return where(x > -_math.log(2), log(-expm1(x)), log1p(-exp(x)))
-
-
-def logdiffexp(a: Any, b: Any) -> Node:
-    """log(exp(a) - exp(b)) for a ≥ b."""
-    return where(equal(b, -inf), a, add(a, log1mexp(subtract(b, a))))
-
-
-def betaln(a: Any, b: Any) -> Node:
-    return gammaln(a) + gammaln(b) - gammaln(add(a, b))
-
-
-def invprobit(x: Any) -> Node:
-    """The standard normal distribution function."""
-    return 0.5 * erfc(multiply(x, -_math.sqrt(0.5)))
-
-
-def log_ndtr(x: Any) -> Node:
-    """The logarithm of the standard normal distribution function, accurate in both tails."""
-    scaled = multiply(x, _math.sqrt(0.5))
-    left = log(0.5 * erfcx(absolute(scaled))) - square(scaled)
-    return where(scaled < -0.5, left, log1p(-0.5 * erfc(scaled)))
 
 
 # So that np.log10(variable) and its kin find these too.

@@ -27,12 +27,16 @@ class Distribution:
 
     It declares `params`, the domain of each parameter, and `support`. Its `__init__` takes the
     arguments that users write and passes on those parameters, which become attributes.
-    `log_density` and `log_cdf` may assume that parameters and values are in their domains.
+    `log_density` and `log_tails` may assume that parameters and values are in their domains.
+    A parameter may be another distribution; the `ndim` of its domain then counts the last axes of
+    that distribution's batch that make one value of the parameter.
     """
 
-    params: ClassVar[dict[str, Domain]] = {}
+    params: dict[str, Domain] = {}
     # False if the density doesn't integrate to one, and so can't be drawn from.
     proper: ClassVar[bool] = True
+    # True if only `shape` can say how long one draw is. `__init__` then receives it.
+    needs_shape: ClassVar[bool] = False
     declared_shape: tuple[Any, ...] | None = None
 
     def __init_subclass__(cls) -> None:
@@ -56,6 +60,8 @@ class Distribution:
         if "sd" in kwargs and "sigma" in signature.parameters and "sigma" not in kwargs:
             kwargs["sigma"] = kwargs.pop("sd")
         refuse_keywords(cls.__name__, kwargs, [*signature.parameters, "shape", "size"])
+        if cls.needs_shape:
+            kwargs["shape"] = None if shape is None else as_shape(shape)
         try:
             signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -81,10 +87,16 @@ class Distribution:
         """The shape of one draw, for a multivariate family."""
         return ()
 
+    @property
+    def has_atoms(self) -> bool:
+        """Whether single values have positive probability, although the rest has a density."""
+        return False
+
     def log_density(self, x: Node) -> Node:
         raise NotImplementedError
 
-    def log_cdf(self, x: Node) -> Node:
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        """The logarithms of P(X ≤ x) and P(X > x), each accurate where it is tiny."""
         raise TypeError(f"{type(self).__name__} has no log CDF")
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
@@ -114,12 +126,7 @@ class Distribution:
         """A copy with each parameter changed, given the number of axes that make one value of it."""
         changed = copy.copy(self)
         for name, value in self.parameters():
-            nested = isinstance(value, Distribution)
-            setattr(
-                changed,
-                name,
-                value.map_parameters(change) if nested else change(value, self.params[name].ndim),
-            )
+            setattr(changed, name, _changed(value, self.params[name].ndim, change))
         changed.declared_shape = None
         return changed
 
@@ -154,6 +161,12 @@ class Distribution:
     def shape(self) -> tuple[Any, ...]:
         return self.natural_shape if self.declared_shape is None else self.declared_shape
 
+    @property
+    def batch_shape(self) -> tuple[Any, ...]:
+        """The axes along which draws are independent."""
+        shape = self.shape
+        return shape[: len(shape) - len(self.event_shape)]
+
     def validate(self) -> None:
         """Raise for whatever is wrong with the parameters that are constants, or with the shapes."""
         for name, value in self.parameters():
@@ -186,7 +199,7 @@ class Distribution:
         tests = list(self.relations().values())
         for name, value in self.parameters():
             if isinstance(value, Distribution):
-                tests += value.conditions()
+                tests += [_all_along(test, self.params[name].ndim) for test in value.conditions()]
             elif value.value is None:
                 tests.append(_each_member(self.params[name], value))
         return [test for test in tests if test.value is None or not test.value.all()]
@@ -194,26 +207,46 @@ class Distribution:
     def supports(self, x: Node) -> Node:
         return _each_member(self.support, x)
 
-    def logp(self, value: Any) -> Node:
-        """The log density, which is -inf outside the support and where a parameter is invalid."""
-        x = as_node(value)
-        valid = self.supports(x)
-        if not self.event_shape:
-            valid = valid & ~mw.isinf(x)
-        for test in self.conditions():
-            valid = valid & test
-        return mw.where(valid, self.log_density(x), -inf)
-
-    def logcdf(self, value: Any) -> Node:
-        x, support = as_node(value), self.support
-        result = self.log_cdf(mw.floor(x) if support.integer else x)
-        result = mw.where(x >= (inf if support.upper is None else support.upper), 0.0, result)
-        if support.lower is not None:
-            result = mw.where(x < support.lower, -inf, result)
-        valid = mw.neq(x, -inf)
+    def _if_valid(self, result: Node) -> Node:
+        valid = as_node(True)
         for test in self.conditions():
             valid = valid & test
         return mw.where(valid, result, -inf)
+
+    def log_density_anywhere(self, x: Node) -> Node:
+        """`log_density`, but -inf outside the support."""
+        return mw.where(self.supports(x), self.log_density(x), -inf)
+
+    def log_tails_anywhere(self, x: Node) -> tuple[Node, Node]:
+        """`log_tails`, outside the support too."""
+        support = self.support
+        low = -inf if support.lower is None else support.lower
+        lower, upper = self.log_tails(mw.floor(x) if support.integer else x)
+        before = (x < low) | mw.eq(x, -inf) if support.integer or self.has_atoms else x <= low
+        after = x >= (inf if support.upper is None else support.upper)
+        return (
+            mw.where(after, 0.0, mw.where(before, -inf, lower)),
+            mw.where(after, -inf, mw.where(before, 0.0, upper)),
+        )
+
+    def log_tails_before(self, x: Node) -> tuple[Node, Node]:
+        """The logarithms of P(X < x) and P(X ≥ x)."""
+        if self.is_discrete:
+            return self.log_tails_anywhere(x - 1)
+        # The number just below x, where that makes a difference.
+        return self.log_tails_anywhere(x - (abs(x) * 2e-16 + 1e-300) if self.has_atoms else x)
+
+    def logp(self, value: Any) -> Node:
+        """The log density, which is -inf outside the support and where a parameter is invalid."""
+        x = as_node(value)
+        result = self.log_density_anywhere(x)
+        return self._if_valid(result if self.event_shape else mw.where(mw.isinf(x), -inf, result))
+
+    def logcdf(self, value: Any) -> Node:
+        return self._if_valid(self.log_tails_anywhere(as_node(value))[0])
+
+    def logccdf(self, value: Any) -> Node:
+        return self._if_valid(self.log_tails_anywhere(as_node(value))[1])
 
     def sample(self, rng: np.random.Generator, batch: Batch, shape: tuple[int, ...]) -> np.ndarray:
         """A draw of the given shape for each evaluation of a batch, which is the last axis."""
@@ -227,9 +260,19 @@ class Distribution:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.parameters())})"
 
 
+def _changed(parameter: Any, axes: int, change: Callable[[Node, int], Any]) -> Any:
+    if isinstance(parameter, Distribution):
+        return parameter.map_parameters(lambda node, ndim: change(node, ndim + axes))
+    return change(parameter, axes)
+
+
+def _all_along(test: Node, axes: int) -> Node:
+    """Whether a test holds all along its last axes."""
+    return mw.all(test, range(-min(axes, test.ndim), 0)) if axes and test.ndim else test
+
+
 def _each_member(domain: Domain, x: Node) -> Node:
-    test = domain.contains(x)
-    return mw.all(test, range(-domain.ndim, 0)) if domain.ndim and test.ndim else test
+    return _all_along(domain.contains(x), domain.ndim)
 
 
 def _lengths(shape: tuple[Any, ...]) -> tuple[int, ...]:
@@ -262,6 +305,38 @@ def checked(value: Any, domain: Domain, name: str) -> Node:
     return node
 
 
+def split_tails(below: Node, above: Node) -> tuple[Node, Node]:
+    """The log tails, from two numbers in proportion to them."""
+    return -mw.log1p(above / below), -mw.log1p(below / above)
+
+
+def hazard_tails(log_hazard: Node) -> tuple[Node, Node]:
+    """The log tails, from the logarithm of the cumulative hazard."""
+    upper = -mw.exp(log_hazard)
+    return mw.where(log_hazard < -40.0, log_hazard, mw.log1mexp(upper)), upper
+
+
+def nested(distribution: Any, name: str, axes: int = 0) -> Distribution:
+    """A distribution fit to be a parameter, whose own parameters all have the last `axes` axes.
+
+    Its declared shape passes into its first parameter, where every later change keeps it.
+    """
+    if not isinstance(distribution, Distribution):
+        raise TypeError(
+            f"{name} must be a distribution without a name, such as pm.Normal.dist(0, 1); "
+            f"got {distribution!r}"
+        )
+    batch, first = distribution.batch_shape, distribution.declared_shape is not None
+
+    def stretch(node: Node, ndim: int) -> Node:
+        nonlocal first
+        if first:
+            node, first = mw.broadcast_to(node, (*batch, *node.shape[node.ndim - ndim :])), False
+        return mw.expand_dims(node, range(max(axes + ndim - node.ndim, 0)))
+
+    return distribution.map_parameters(stretch)
+
+
 def logp(distribution: Distribution, value: Any) -> Node:
     """The log density of a distribution from `.dist(...)` at a value, as an expression."""
     return _require_distribution(distribution).logp(value)
@@ -270,6 +345,11 @@ def logp(distribution: Distribution, value: Any) -> Node:
 def logcdf(distribution: Distribution, value: Any) -> Node:
     """The logarithm of the distribution function, as an expression."""
     return _require_distribution(distribution).logcdf(value)
+
+
+def logccdf(distribution: Distribution, value: Any) -> Node:
+    """The logarithm of the probability of exceeding a value, as an expression."""
+    return _require_distribution(distribution).logccdf(value)
 
 
 def _require_distribution(distribution: Any) -> Distribution:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, checked, one_of
+from mixwell.distributions.base import Distribution, checked, one_of, split_tails
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -16,6 +16,7 @@ from mixwell.distributions.domains import (
 )
 from mixwell.distributions.gamma import moments_given
 from mixwell.graph import Node
+from mixwell.graph.incomplete import log_beta_tails
 
 
 class Flat(Distribution):
@@ -55,8 +56,8 @@ class Uniform(Distribution):
     def log_density(self, x: Node) -> Node:
         return mw.zeros(x.shape) - mw.log(self.upper - self.lower)
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log((x - self.lower) / (self.upper - self.lower))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return split_tails(x - self.lower, self.upper - x)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.lower + (self.upper - self.lower) * rng.random(size)
@@ -81,6 +82,9 @@ class Beta(Distribution):
     def log_density(self, x: Node) -> Node:
         kernel = mw.xlogy(self.alpha - 1.0, x) + mw.xlog1py(self.beta - 1.0, -x)
         return kernel - mw.betaln(self.alpha, self.beta)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return log_beta_tails(self.alpha, self.beta, mw.logit(x))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.beta(self.alpha, self.beta, size)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, one_of
+from mixwell.distributions.base import Distribution, checked, one_of, split_tails
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -13,11 +13,13 @@ from mixwell.distributions.domains import (
     count,
     integer,
     nonnegative,
+    positive,
     simplex,
     unit_interval,
 )
-from mixwell.distributions.special import deviance, log_poisson_at_mean, may_be_large
-from mixwell.graph import Node
+from mixwell.graph import Node, placeholders
+from mixwell.graph.incomplete import both_tails, log_beta_kernel, log_beta_tails, log_gamma_tails
+from mixwell.graph.special import deviance, log_gamma_ratio, log_poisson_at_mean, may_be_large
 
 
 def probability_from(p: Any, logit_p: Any) -> Any:
@@ -36,6 +38,43 @@ def trials_log_mass(successes: Node, failures: Node, p: Node) -> Node:
     return mw.weighted(rarer, against) - mw.weighted(trials, mw.softplus(against))
 
 
+def certain_tails(p: Node, below: Node, above: Node) -> tuple[Node, Node]:
+    """The log tails of a count of successes, put right where success is impossible or certain."""
+    never, always = mw.eq(p, 0), mw.eq(p, 1)
+    if p.op is mw.sigmoid:
+        return below, above
+    return (
+        mw.where(never, 0.0, mw.where(always, -np.inf, below)),
+        mw.where(never, -np.inf, mw.where(always, 0.0, above)),
+    )
+
+
+def log_choose(n: Node, k: Node) -> Node:
+    """The logarithm of the binomial coefficient."""
+    fewer = mw.minimum(k, n - k)
+    return log_gamma_ratio(n - fewer + 1.0, fewer) - mw.gammaln(fewer + 1.0)
+
+
+def summed_tails(distribution: Distribution, x: Node, most: Node) -> tuple[Node, Node]:
+    """The log tails of a count that is at most `most`, by adding up its masses."""
+    if placeholders([most]):
+        raise TypeError(f"the log CDF of {type(distribution).__name__} needs a fixed n")
+    values = mw.arange(mw.max(most) + 1).astype(int)
+    spread = distribution.map_parameters(lambda node, _: node[..., None])
+    masses, reached = spread.log_density_anywhere(values), values <= x[..., None]
+    below, above = (mw.logsumexp(mw.where(s, masses, -np.inf), -1) for s in (reached, ~reached))
+    return both_tails(below < above, mw.minimum(below, above))
+
+
+def draw_poisson(rng: np.random.Generator, mean: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """Beyond NumPy's limit of 9e18, which vague priors reach, the noise is normal."""
+    huge = mean > 1e18
+    draws = rng.poisson(np.where(huge, 0.0, mean), size)
+    if not huge.any():
+        return draws
+    return np.where(huge, mean * (1 + rng.standard_normal(size) / np.sqrt(mean)), draws)
+
+
 class Bernoulli(Distribution):
     """1 with probability `p`, whose log odds are `logit_p`, and otherwise 0."""
 
@@ -48,8 +87,8 @@ class Bernoulli(Distribution):
     def log_density(self, x: Node) -> Node:
         return trials_log_mass(x, 1 - x, self.p)
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log1p(-self.p)
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return mw.log1p(-self.p), mw.log(self.p)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.random(size) < self.p
@@ -75,6 +114,10 @@ class Binomial(Distribution):
         ways = mw.gammaln(n + 1.0) - mw.gammaln(x + 1.0) - mw.gammaln(rest + 1.0)
         return trials_log_mass(x, rest, p) + ways
 
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        above, below = log_beta_tails(x + 1.0, self.n - x, mw.logit(self.p))
+        return certain_tails(self.p, below, above)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.binomial(self.n.astype(np.int64), self.p, size)
 
@@ -93,8 +136,65 @@ class Poisson(Distribution):
             return log_poisson_at_mean(x) - deviance(x, self.mu)
         return mw.xlogy(x, self.mu) - self.mu - mw.gammaln(x + 1.0)
 
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        above, below = log_gamma_tails(x + 1.0, self.mu)
+        return mw.where(self.mu > 0, below, 0.0), mw.where(self.mu > 0, above, -np.inf)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        return rng.poisson(self.mu, size)
+        return draw_poisson(rng, self.mu, size)
+
+
+class NegativeBinomial(Distribution):
+    """A count with mean `mu` and variance mu + mu² / `alpha`; or failures before success `n` at rate `p`."""
+
+    params = {"mu": nonnegative, "alpha": positive}
+    support = count
+
+    def __init__(self, mu: Any = None, alpha: Any = None, p: Any = None, n: Any = None) -> None:
+        if one_of(alpha=alpha, n=n) == "n":
+            alpha = checked(n, positive, "n")
+        if one_of(mu=mu, p=p) == "p":
+            mu = alpha * mw.exp(-mw.logit(checked(p, unit_interval, "p")))
+        super().__init__(mu=mu, alpha=alpha)
+
+    def log_density(self, x: Node) -> Node:
+        mu, alpha = self.mu, self.alpha
+        if x.value is not None and may_be_large(x):
+            at_zero = -alpha * mw.log1p(mu / alpha)
+            kernel = log_beta_kernel(x, alpha, mw.log(mu) - mw.log(alpha))
+            return mw.where(x > 0, kernel - mw.log(x), at_zero)
+        kernel = mw.xlogy(x, mu) - (alpha + x) * mw.log1p(mu * (1.0 / alpha))
+        return kernel + (log_gamma_ratio(alpha, x) - x * mw.log(alpha)) - mw.gammaln(x + 1.0)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        below, above = log_beta_tails(self.alpha, x + 1.0, mw.log(self.alpha) - mw.log(self.mu))
+        return mw.where(self.mu > 0, below, 0.0), mw.where(self.mu > 0, above, -np.inf)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return draw_poisson(rng, self.mu * rng.standard_gamma(self.alpha, size) / self.alpha, size)
+
+
+class BetaBinomial(Distribution):
+    """Successes in `n` trials that share one probability, drawn from Beta(`alpha`, `beta`)."""
+
+    params = {"alpha": positive, "beta": positive, "n": count}
+
+    def __init__(self, alpha: Any, beta: Any, n: Any) -> None:
+        super().__init__(alpha=alpha, beta=beta, n=n)
+
+    @property
+    def support(self) -> Domain:
+        return between(0, self.n, integer=True)
+
+    def log_density(self, x: Node) -> Node:
+        rising = log_gamma_ratio(self.alpha, x) + log_gamma_ratio(self.beta, self.n - x)
+        return rising - log_gamma_ratio(self.alpha + self.beta, self.n) + log_choose(self.n, x)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return summed_tails(self, x, self.n)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return rng.binomial(self.n.astype(np.int64), rng.beta(self.alpha, self.beta, size))
 
 
 class DiscreteUniform(Distribution):
@@ -115,8 +215,8 @@ class DiscreteUniform(Distribution):
     def log_density(self, x: Node) -> Node:
         return mw.zeros(x.shape) - mw.log(self.upper - self.lower + 1)
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log((x - self.lower + 1) / (self.upper - self.lower + 1))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return split_tails(x - self.lower + 1, self.upper - x)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.lower + np.floor((self.upper - self.lower + 1) * rng.random(size))
@@ -145,6 +245,11 @@ class Categorical(Distribution):
         if logs.ndim == 1:
             return logs[mw.where(self.supports(x), x, 0)]
         return mw.sum(mw.where(mw.eq(x[..., None], mw.arange(k)), logs, 0.0), -1)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        reached = mw.arange(self.p.shape[-1]) <= x[..., None]
+        below, above = (mw.sum(mw.where(side, self.p, 0.0), -1) for side in (reached, ~reached))
+        return split_tails(below, above)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return draw_category(rng, self.p, size)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
@@ -27,6 +27,8 @@ class Domain:
     integer: bool = False
     ndim: int = 0
     allows_infinity: bool = False
+    # Why no sampler can move through the set, if none can.
+    obstacle: str = ""
 
     def contains(self, x: Node) -> Node:
         """A test of each element, less the parts that the form of `x` already proves.
@@ -68,10 +70,12 @@ class Domain:
         )
         if lower is self.lower and upper is self.upper:
             return self
-        return Domain(self.description, lower, upper, self.open, self.integer)
+        return replace(self, lower=lower, upper=upper)
 
     @property
     def transform(self) -> transforms.Transform:
+        if self.obstacle:
+            return transforms.Refusal(self.obstacle)
         if self.integer or (self.lower is None and self.upper is None):
             return transforms.identity
         return transforms.Interval(self.lower, self.upper)
@@ -93,6 +97,28 @@ class _Covariance(Domain):
         symmetric = abs(x - x.mT) <= 1e-6 * scale[..., None] * scale[..., None, :]
         return symmetric if x.value is None else symmetric & mw.isfinite(mw.cholesky(x))
 
+    @property
+    def transform(self) -> transforms.Transform:
+        return transforms.positive_definite
+
+
+@dataclass(frozen=True, eq=False)
+class _Counts(Domain):
+    total: Any = None
+
+    def contains(self, x: Node) -> Node:
+        inside = super().contains(x)
+        if self.total is None:
+            return inside
+        return inside & mw.eq(mw.sum(x, -1), self.total)[..., None]
+
+    def fixed(self) -> Domain:
+        return self if self.total.value is not None else replace(self, total=None)
+
+
+def counts_summing_to(total: Node) -> Domain:
+    return _Counts("a vector of counts that sum to n", 0, integer=True, ndim=1, total=total)
+
 
 def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
     """From `lower` to `upper`, both included."""
@@ -103,6 +129,10 @@ def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
     kind = "a whole number " if integer else ""
     return Domain(f"{kind}between {low} and {high}", lower, upper, integer=integer)
 
+
+# For parameters that are distributions: one for each element, or several along the last axis.
+one_distribution = Domain("a distribution")
+distribution_vector = Domain("a vector of distributions", ndim=1)
 
 real = Domain("a finite number")
 extended_real = Domain("a number", -inf, inf, allows_infinity=True)
@@ -115,5 +145,6 @@ binary = Domain("0 or 1", 0, 1, integer=True)
 real_vector = Domain("a vector of finite numbers", ndim=1)
 positive_vector = Domain("a vector of positive numbers", 0.0, open=True, ndim=1)
 real_matrix = Domain("a matrix of finite numbers", ndim=2)
+stochastic_matrix = _Simplex("a matrix whose rows are probabilities that sum to 1", ndim=2)
 simplex = _Simplex("a vector of non-negative numbers that sum to 1", ndim=1)
 covariance = _Covariance("a symmetric, positive definite matrix", ndim=2)

@@ -8,6 +8,7 @@ import mixwell.math as mw
 from mixwell.distributions.base import Distribution, checked, one_of
 from mixwell.distributions.domains import nonnegative, positive
 from mixwell.graph import Node
+from mixwell.graph.incomplete import log_gamma_tails
 
 
 def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
@@ -33,8 +34,8 @@ class Exponential(Distribution):
     def log_density(self, x: Node) -> Node:
         return mw.log(self.lam) - self.lam * x
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log1mexp(-self.lam * x)
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return mw.log1mexp(-self.lam * x), -self.lam * x
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.standard_exponential(size) / self.lam
@@ -58,8 +59,18 @@ class Gamma(Distribution):
         normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
         return mw.xlogy(self.alpha - 1.0, x) - self.beta * x + normaliser
 
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return log_gamma_tails(self.alpha, self.beta * x)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.standard_gamma(self.alpha, size) / self.beta
+
+
+class ChiSquared(Gamma):
+    """The sum of `nu` squared standard normal variables."""
+
+    def __init__(self, nu: Any) -> None:
+        super().__init__(0.5 * checked(nu, positive, "nu"), 0.5)
 
 
 class InverseGamma(Distribution):
@@ -80,6 +91,10 @@ class InverseGamma(Distribution):
     def log_density(self, x: Node) -> Node:
         normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
         return -(self.alpha + 1.0) * mw.log(x) - self.beta / x + normaliser
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        above, below = log_gamma_tails(self.alpha, self.beta / x)
+        return below, above
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.beta / rng.standard_gamma(self.alpha, size)

@@ -1,58 +1,132 @@
 """Finite mixtures, with their labels summed out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
+from math import inf
 from typing import Any
 
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, checked
+from mixwell.distributions.base import Distribution, checked, nested
 from mixwell.distributions.counts import draw_category
-from mixwell.distributions.domains import positive_vector, real, real_vector, simplex
-from mixwell.distributions.normal import normal_log_density, scale_from
+from mixwell.distributions.domains import (
+    Domain,
+    between,
+    distribution_vector,
+    one_distribution,
+    simplex,
+)
+from mixwell.distributions.normal import Normal
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
+from mixwell.graph.incomplete import both_tails
 
 # Up to this many components are written out one by one, and so share one pass over the data.
 FEW = 3
 
 
-class NormalMixture(Distribution):
-    """Normal components along the last axis of `mu` and `sigma` (or `tau`), with weights `w`."""
+class Mixture(Distribution):
+    """Weights `w` over `comp_dists`: a list of distributions, or one with a last axis of components."""
 
-    params = {"w": simplex, "mu": real_vector, "sigma": positive_vector}
-    support = real
-
-    def __init__(self, w: Any, mu: Any, sigma: Any = None, tau: Any = None) -> None:
-        w, mu, sigma = checked(w, simplex, "w"), as_node(mu), as_node(scale_from(sigma, tau))
-        for name, part in (("mu", mu), ("sigma", sigma)):
-            if part.lengths[-1:] not in ((), (1,), w.lengths[-1:]):
+    def __init__(self, w: Any, comp_dists: Any) -> None:
+        w = checked(w, simplex, "w")
+        k = w.lengths[-1]
+        if isinstance(comp_dists, list | tuple) and len(comp_dists) == 1 and k > 1:
+            comp_dists = comp_dists[0]
+        if isinstance(comp_dists, list | tuple):
+            parts = {f"component_{i}": nested(d, "a component") for i, d in enumerate(comp_dists)}
+            found = len(parts)
+            if len({(len(d.event_shape), d.is_discrete) for d in parts.values()}) > 1:
                 raise ModelError(
-                    f"there are {w.lengths[-1]} weights, but {name} is shaped {part.lengths}"
+                    "the components must be all discrete or all continuous, "
+                    "and their draws must have the same number of axes"
                 )
-        each = mw.zeros(w.shape[-1])
-        super().__init__(w=w, mu=mu + each, sigma=sigma + each)
+        else:
+            parts = {"stacked": nested(comp_dists, "comp_dists", axes=1)}
+            found = mw.zeros(parts["stacked"].batch_shape or 1).lengths[-1]
+        if found != k and (found != 1 or "stacked" not in parts):
+            raise ModelError(f"there are {k} weights, but {found} components")
+        domain = distribution_vector if "stacked" in parts else one_distribution
+        self.params = {"w": simplex, **dict.fromkeys(parts, domain)}
+        super().__init__(w=w, **parts)
 
-    def _mixed(self, x: Node, component: Callable[[Node, Node, Node], Node]) -> Node:
-        log_w, k = mw.log(self.w), self.w.lengths[-1]
-        if k > FEW or self.w.resizable:
-            return mw.logsumexp(component(x[..., None], self.mu, self.sigma) + log_w, -1)
-        terms = [
-            component(x, self.mu[..., i], self.sigma[..., i]) + log_w[..., i] for i in range(k)
-        ]
+    def _parts(self) -> list[Distribution]:
+        return [value for name, value in self.parameters() if name != "w"]
+
+    def components(self) -> list[Distribution]:
+        """The components one by one, however they were given."""
+        if "stacked" not in self.params:
+            return self._parts()
+
+        def component(i: int) -> Distribution:
+            return self.stacked.map_parameters(
+                lambda x, ndim: x[(..., i % x.lengths[-1 - ndim], *[slice(None)] * ndim)]
+            )
+
+        return [component(i) for i in range(self.w.lengths[-1])]
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return self._parts()[0].event_shape
+
+    @property
+    def has_atoms(self) -> bool:
+        return any(part.has_atoms for part in self._parts())
+
+    @property
+    def support(self) -> Domain:
+        """The least interval that holds those of all the components."""
+        supports = [part.support for part in self._parts()]
+        first = supports[0]
+        has_nodes = isinstance(first.lower, Node) or isinstance(first.upper, Node)
+        if all(support is first for support in supports) and not (has_nodes or first.ndim):
+            return first
+        if first.ndim:
+            shared = all(s is first for s in supports) and not first.integer
+            return first if shared else Domain("an array", integer=first.integer, ndim=first.ndim)
+        lower = reduce(
+            mw.minimum, [as_node(-inf if s.lower is None else s.lower) for s in supports]
+        )
+        upper = reduce(mw.maximum, [as_node(inf if s.upper is None else s.upper) for s in supports])
+        if "stacked" in self.params:
+            lower = mw.min(lower, -1) if lower.ndim else lower
+            upper = mw.max(upper, -1) if upper.ndim else upper
+        obstacle = max(support.obstacle for support in supports)
+        return replace(between(lower, upper, first.integer), obstacle=obstacle)
+
+    def _mixed(self, x: Node, term: Callable[[Distribution, Node], Node]) -> Node:
+        log_w = mw.log(self.w)
+        if "stacked" in self.params and (log_w.lengths[-1] > FEW or log_w.resizable):
+            spread = mw.expand_dims(x, -1 - len(self.event_shape))
+            return mw.logsumexp(term(self.stacked, spread) + log_w, -1)
+        terms = [term(part, x) + log_w[..., i] for i, part in enumerate(self.components())]
         return reduce(mw.logaddexp, terms)
 
     def log_density(self, x: Node) -> Node:
-        return self._mixed(x, normal_log_density)
+        return self._mixed(x, Distribution.log_density_anywhere)
 
-    def log_cdf(self, x: Node) -> Node:
-        return self._mixed(x, lambda x, mu, sigma: mw.log_ndtr((x - mu) / sigma))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        below = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[0])
+        above = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[1])
+        return both_tails(below < above, mw.where(below < above, below, above))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        label = draw_category(rng, self.w, size)[..., None]
-        mu, sigma = (
-            np.take_along_axis(np.broadcast_to(x, (*size, x.shape[-1])), label, -1)[..., 0]
-            for x in (self.mu, self.sigma)
-        )
-        return mu + sigma * rng.standard_normal(size)
+        label = draw_category(rng, self.w, size)
+        if "stacked" in self.params:
+
+            def chosen(x: np.ndarray, ndim: int) -> np.ndarray:
+                shape = (*size, self.w.shape[-1], *x.shape[x.ndim - ndim :])
+                return np.broadcast_to(x, shape)[(*np.indices(size, sparse=True), label)]
+
+            return self.stacked.map_parameters(chosen).draw(rng, size)
+        draws = np.stack([np.asarray(part.draw(rng, size), float) for part in self._parts()])
+        return draws[(label, *np.indices(size, sparse=True))]
+
+
+class NormalMixture(Mixture):
+    """Normal components along the last axis of `mu` and `sigma` (or `tau`), with weights `w`."""
+
+    def __init__(self, w: Any, mu: Any, sigma: Any = None, tau: Any = None) -> None:
+        super().__init__(w, Normal.dist(mu, sigma, tau))

@@ -8,14 +8,12 @@ import mixwell.math as mw
 from mixwell.distributions.base import Distribution, checked, one_of
 from mixwell.distributions.domains import (
     covariance,
-    positive_vector,
     real_matrix,
     real_vector,
-    simplex,
 )
-from mixwell.distributions.normal import LOG_ROOT_TWO_PI
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
+from mixwell.graph.special import LOG_ROOT_TWO_PI
 
 
 class _Elliptical(Distribution):
@@ -88,30 +86,3 @@ class MvNormal(_Elliptical):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.draw_centred_normal(rng, size)
-
-
-class Dirichlet(Distribution):
-    """Proportions with concentrations `a`."""
-
-    params = {"a": positive_vector}
-    support = simplex
-
-    def __init__(self, a: Any) -> None:
-        super().__init__(a=a)
-
-    @property
-    def event_shape(self) -> tuple[Any, ...]:
-        return self.a.shape[-1:]
-
-    def log_density(self, x: Node) -> Node:
-        normaliser = mw.gammaln(mw.sum(self.a, -1)) - mw.sum(mw.gammaln(self.a), -1)
-        return mw.sum(mw.xlogy(self.a - 1.0, x), -1) + normaliser
-
-    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        # In logarithms, since gamma variates with a small shape underflow.
-        shape = (*size, self.a.shape[-1])
-        logs = (
-            np.log(rng.standard_gamma(self.a + 1, shape)) - rng.standard_exponential(shape) / self.a
-        )
-        weights = np.exp(logs - logs.max(-1, keepdims=True))
-        return weights / weights.sum(-1, keepdims=True)

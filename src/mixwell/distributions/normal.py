@@ -9,8 +9,7 @@ import mixwell.math as mw
 from mixwell.distributions.base import Distribution, checked, one_of
 from mixwell.distributions.domains import nonnegative, positive, real
 from mixwell.graph import Node
-
-LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+from mixwell.graph.special import LOG_ROOT_TWO_PI
 
 
 def scale_from(sigma: Any, precision: Any, name: str = "tau") -> Any:
@@ -30,6 +29,19 @@ def normal_log_density(x: Node, mu: Any, sigma: Node) -> Node:
     return -0.5 * mw.square(standardised(x, mu, sigma)) - (mw.log(sigma) + LOG_ROOT_TWO_PI)
 
 
+def normal_tails(z: Node) -> tuple[Node, Node]:
+    return mw.log_ndtr(z), mw.log_ndtr(-z)
+
+
+def half_normal_tails(z: Node) -> tuple[Node, Node]:
+    near, above = z < 1, mw.log_ndtr(-z) + math.log(2)
+    below = mw.erf(z * math.sqrt(0.5))
+    return (
+        mw.where(near, mw.log(below), mw.log1p(-mw.exp(above))),
+        mw.where(near, mw.log1p(-below), above),
+    )
+
+
 class Normal(Distribution):
     """Mean `mu`, and standard deviation `sigma` or precision `tau`."""
 
@@ -42,8 +54,8 @@ class Normal(Distribution):
     def log_density(self, x: Node) -> Node:
         return normal_log_density(x, self.mu, self.sigma)
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log_ndtr((x - self.mu) / self.sigma)
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return normal_tails((x - self.mu) / self.sigma)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_normal(size)
@@ -61,9 +73,8 @@ class HalfNormal(Distribution):
     def log_density(self, x: Node) -> Node:
         return normal_log_density(x, 0.0, self.sigma) + math.log(2)
 
-    def log_cdf(self, x: Node) -> Node:
-        z = x / (self.sigma * math.sqrt(2))
-        return mw.where(z < 1, mw.log(mw.erf(z)), mw.log1p(-mw.erfc(z)))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return half_normal_tails(x / self.sigma)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.sigma * np.abs(rng.standard_normal(size))
@@ -81,8 +92,8 @@ class LogNormal(Distribution):
     def log_density(self, x: Node) -> Node:
         return normal_log_density(mw.log(x), self.mu, self.sigma) - mw.log(x)
 
-    def log_cdf(self, x: Node) -> Node:
-        return mw.log_ndtr((mw.log(x) - self.mu) / self.sigma)
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return normal_tails((mw.log(x) - self.mu) / self.sigma)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return np.exp(self.mu + self.sigma * rng.standard_normal(size))

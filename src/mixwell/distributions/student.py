@@ -6,16 +6,21 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution
+from mixwell.distributions.base import Distribution, split_tails
 from mixwell.distributions.domains import nonnegative, positive, real
 from mixwell.distributions.normal import scale_from, standardised
-from mixwell.distributions.special import log_gamma_ratio
-from mixwell.graph import Node
+from mixwell.graph import Node, as_node
+from mixwell.graph.incomplete import both_tails, log_beta_tails
+from mixwell.graph.special import log_gamma_ratio
 
 
 def _student_log_density(z: Node, nu: Node, sigma: Node) -> Node:
     normaliser = log_gamma_ratio(0.5 * nu, 0.5) - 0.5 * mw.log(nu * math.pi) - mw.log(sigma)
     return -0.5 * (nu + 1.0) * mw.log1p(mw.square(z) * (1.0 / nu)) + normaliser
+
+
+def _half_student_tails(z: Node, nu: Node) -> tuple[Node, Node]:
+    return log_beta_tails(0.5, 0.5 * nu, 2.0 * mw.log(z) - mw.log(nu))
 
 
 def _cauchy_log_density(z: Node, scale: Node) -> Node:
@@ -34,6 +39,14 @@ class StudentT(Distribution):
     def log_density(self, x: Node) -> Node:
         return _student_log_density(standardised(x, self.mu, self.sigma), self.nu, self.sigma)
 
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        z = (x - self.mu) / self.sigma
+        # The log odds of the incomplete beta function have no derivative at the centre.
+        peak = mw.exp(_student_log_density(as_node(0.0), self.nu, as_node(1.0)))
+        near = mw.log(0.5 + mw.where(z < 0, z, -z) * peak)
+        far = _half_student_tails(abs(z), self.nu)[1] - math.log(2)
+        return both_tails(z < 0, mw.where(abs(z) < 1e-9, near, far))
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.mu + self.sigma * rng.standard_t(self.nu, size)
 
@@ -51,6 +64,9 @@ class HalfStudentT(Distribution):
         z = standardised(x, 0.0, self.sigma)
         return _student_log_density(z, self.nu, self.sigma) + math.log(2)
 
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return _half_student_tails(x / self.sigma, self.nu)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.sigma * np.abs(rng.standard_t(self.nu, size))
 
@@ -67,10 +83,10 @@ class Cauchy(Distribution):
     def log_density(self, x: Node) -> Node:
         return _cauchy_log_density(standardised(x, self.alpha, self.beta), self.beta)
 
-    def log_cdf(self, x: Node) -> Node:
-        tail = mw.arctan2(self.beta, abs(x - self.alpha)) / math.pi
-        left = mw.arctan2(self.beta, self.alpha - x) / math.pi
-        return mw.where(x > self.alpha, mw.log1p(-tail), mw.log(left))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return split_tails(
+            mw.arctan2(self.beta, self.alpha - x), mw.arctan2(self.beta, x - self.alpha)
+        )
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.alpha + self.beta * rng.standard_cauchy(size)
@@ -88,9 +104,8 @@ class HalfCauchy(Distribution):
     def log_density(self, x: Node) -> Node:
         return _cauchy_log_density(standardised(x, 0.0, self.beta), self.beta) + math.log(2)
 
-    def log_cdf(self, x: Node) -> Node:
-        above = mw.log1p(-2 / math.pi * mw.arctan2(self.beta, x))
-        return mw.where(x > self.beta, above, mw.log(2 / math.pi * mw.arctan2(x, self.beta)))
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return split_tails(mw.arctan2(x, self.beta), mw.arctan2(self.beta, x))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.beta * np.abs(rng.standard_cauchy(size))

@@ -11,6 +11,7 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape, as_node, constant
+from mixwell.graph.triangles import cholesky_factor, packed_diagonal, triangle_side, unpack_triangle
 
 __all__ = ["Chain", "Interval", "Transform", "log", "logodds", "ordered", "simplex"]
 
@@ -163,6 +164,36 @@ class Chain(Transform):
         return Chain([transform.map(rebuild) for transform in self.transforms])
 
 
+class PositiveDefinite(Transform):
+    """Onto covariance matrices, from the rows of their Cholesky factor with its diagonal in logs."""
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        n = triangle_side(free.shape[-1])
+        factor = cholesky_factor(unpack_triangle(free, n))
+        log_diagonal = free[..., packed_diagonal(n)]
+        return factor @ factor.mT, mw.sum(log_diagonal * np.arange(n + 1, 1, -1) + np.log(2))
+
+    def unconstrain(self, value: Node) -> Node:
+        factor, n = mw.cholesky(value), value.shape[-1]
+        return mw.where(np.eye(n), mw.log(factor), factor)[(..., *np.tril_indices(n))]
+
+    def reaches(self, value: Node) -> Node:
+        return mw.isfinite(mw.cholesky(value))
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Refusal(Transform):
+    """For a variable that can be observed or drawn from its prior, but that no sampler can move."""
+
+    reason: str
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        raise ModelError(f"{free.name!r} can't be an unknown of a sampler: {self.reason}")
+
+
 def _vectors(shape: Shape, name: str) -> Shape:
     if not shape:
         raise ModelError(f"the {name} transform needs a vector, but the variable is a scalar")
@@ -174,3 +205,4 @@ log = Interval(0.0)
 logodds = Interval(0.0, 1.0)
 ordered = Ordered()
 simplex = Simplex()
+positive_definite = PositiveDefinite()

@@ -1,0 +1,92 @@
+"""Distributions of proportions, and of counts that share out a total."""
+
+from typing import Any
+
+import numpy as np
+
+import mixwell.math as mw
+from mixwell.distributions.base import Distribution
+from mixwell.distributions.domains import Domain, count, counts_summing_to, positive_vector, simplex
+from mixwell.graph import Node
+from mixwell.graph.special import log_gamma_ratio
+
+
+def draw_dirichlet(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    # In logarithms, since gamma variates with a small shape underflow.
+    shape = (*size, a.shape[-1])
+    logs = np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a
+    weights = np.exp(logs - logs.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def _log_arrangements(n: Node, x: Node) -> Node:
+    return mw.gammaln(n + 1.0) - mw.sum(mw.gammaln(x + 1.0), -1)
+
+
+class Dirichlet(Distribution):
+    """Proportions with concentrations `a`."""
+
+    params = {"a": positive_vector}
+    support = simplex
+
+    def __init__(self, a: Any) -> None:
+        super().__init__(a=a)
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return self.a.shape[-1:]
+
+    def log_density(self, x: Node) -> Node:
+        normaliser = mw.gammaln(mw.sum(self.a, -1)) - mw.sum(mw.gammaln(self.a), -1)
+        return mw.sum(mw.xlogy(self.a - 1.0, x), -1) + normaliser
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return draw_dirichlet(rng, self.a, size)
+
+
+class Multinomial(Distribution):
+    """How often each category comes up in `n` trials, with the probabilities `p`."""
+
+    params = {"n": count, "p": simplex}
+
+    def __init__(self, n: Any, p: Any) -> None:
+        super().__init__(n=n, p=p)
+
+    @property
+    def support(self) -> Domain:
+        return counts_summing_to(self.n)
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return self.p.shape[-1:]
+
+    def log_density(self, x: Node) -> Node:
+        return mw.sum(mw.xlogy(x, self.p), -1) + _log_arrangements(self.n, x)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        p = self.p / self.p.sum(-1, keepdims=True)
+        return rng.multinomial(self.n.astype(np.int64), p, size)
+
+
+class DirichletMultinomial(Distribution):
+    """Multinomial counts in `n` trials that share probabilities drawn from Dirichlet(`a`)."""
+
+    params = {"n": count, "a": positive_vector}
+
+    def __init__(self, n: Any, a: Any) -> None:
+        super().__init__(n=n, a=a)
+
+    @property
+    def support(self) -> Domain:
+        return counts_summing_to(self.n)
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return self.a.shape[-1:]
+
+    def log_density(self, x: Node) -> Node:
+        rising = mw.sum(log_gamma_ratio(self.a, x), -1)
+        return rising - log_gamma_ratio(mw.sum(self.a, -1), self.n) + _log_arrangements(self.n, x)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return rng.multinomial(self.n.astype(np.int64), draw_dirichlet(rng, self.a, size))

@@ -1,0 +1,153 @@
+"""Any distribution of single numbers, truncated or censored."""
+
+import math
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+import mixwell.math as mw
+from mixwell.distributions.base import Distribution, nested
+from mixwell.distributions.domains import Domain, between, extended_real, one_distribution
+from mixwell.distributions.inversion import draw_by_inversion, with_constants
+from mixwell.distributions.normal import Normal
+from mixwell.errors import ModelError
+from mixwell.graph import Node, as_node
+from mixwell.graph.incomplete import both_tails
+
+# Rounds of rejection that come before the slower inversion of the distribution function.
+_ROUNDS = 30
+
+
+class _Restricted(Distribution):
+    """The distribution `base` and two bounds, which are infinite where there is none."""
+
+    params = {"base": one_distribution, "lower": extended_real, "upper": extended_real}
+
+    def __init__(self, dist: Any, lower: Any, upper: Any) -> None:
+        base = nested(dist, "dist")
+        if base.event_shape:
+            raise ModelError(f"{type(self).__name__} needs a distribution of single numbers")
+        lower, upper = -inf if lower is None else lower, inf if upper is None else upper
+        if base.is_discrete:
+            lower, upper = mw.ceil(lower), mw.floor(upper)
+        super().__init__(base=base, lower=lower, upper=upper)
+
+    @property
+    def support(self) -> Domain:
+        own = self.base.support
+        lower = _tighter(self.lower, own.lower, mw.maximum)
+        upper = _tighter(self.upper, own.upper, mw.minimum)
+        return replace(between(lower, upper, own.integer), obstacle=own.obstacle)
+
+
+def _tighter(bound: Node, own: Any, choose: Any) -> Node:
+    if own is None:
+        return bound
+    return as_node(own) if abs(bound).equals(inf) else choose(bound, own)
+
+
+def log_mass_between(start: tuple[Node, Node], end: tuple[Node, Node]) -> Node:
+    """The log probability of an interval, from whichever tails at its ends are the smaller."""
+    if start[0].equals(-inf):
+        return end[0]
+    if end[1].equals(-inf):
+        return start[1]
+    left = start[0] < -math.log(2)
+    return mw.logdiffexp(mw.where(left, end[0], start[1]), mw.where(left, start[0], end[1]))
+
+
+class Truncated(_Restricted):
+    """`dist`, given that it lies between `lower` and `upper`, both included."""
+
+    def __init__(
+        self, dist: Any, lower: Any = None, upper: Any = None, max_n_steps: int = 10_000
+    ) -> None:
+        """PyMC's `max_n_steps` is accepted and not needed: drawing always ends."""
+        super().__init__(dist, lower, upper)
+
+    @property
+    def has_atoms(self) -> bool:
+        return self.base.has_atoms
+
+    def relations(self) -> dict[str, Node]:
+        support = self.support
+        holds = support.lower <= support.upper if support.integer else support.lower < support.upper
+        return {"bounds that leave some of the distribution between them": holds}
+
+    def _ends(self) -> tuple[tuple[Node, Node], tuple[Node, Node]]:
+        return self.base.log_tails_before(self.lower), self.base.log_tails_anywhere(self.upper)
+
+    def log_density(self, x: Node) -> Node:
+        return self.base.log_density(x) - log_mass_between(*self._ends())
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        (start, end), here = self._ends(), self.base.log_tails_anywhere(x)
+        below, above = log_mass_between(start, here), log_mass_between(here, end)
+        return both_tails(below < above, mw.minimum(below, above) - log_mass_between(start, end))
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        draws, pending = np.zeros(size), np.ones(size, bool)
+        rest: Distribution = self.map_parameters(
+            lambda x, ndim: np.broadcast_to(x, (*size, *x.shape[x.ndim - ndim :]))[pending]
+        )
+        for _ in range(_ROUNDS):
+            proposed = np.asarray(rest.base.draw(rng, rest.lower.shape), float)
+            refused = (proposed < rest.lower) | (proposed > rest.upper)
+            draws[pending] = proposed
+            pending[pending] = refused
+            if not refused.any():
+                return draws
+            rest = rest.map_parameters(lambda x, _, refused=refused: x[refused])  # type: ignore[misc]
+        draws[pending] = draw_by_inversion(rng, with_constants(rest), len(rest.lower))
+        return draws
+
+
+class TruncatedNormal(Truncated):
+    """A normal variable with `mu` and `sigma` (or `tau`), given that it lies between the bounds."""
+
+    def __init__(
+        self,
+        mu: Any = 0.0,
+        sigma: Any = None,
+        *,
+        tau: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+    ) -> None:
+        super().__init__(Normal(mu, sigma, tau), lower, upper)
+
+
+class Censored(_Restricted):
+    """`dist`, with the values beyond `lower` or `upper` recorded as that bound."""
+
+    has_atoms = True
+
+    def __init__(self, dist: Any, lower: Any = None, upper: Any = None) -> None:
+        super().__init__(dist, lower, upper)
+
+    @property
+    def support(self) -> Domain:
+        support = super().support
+        if support.integer:
+            return support
+        obstacle = "a censored value has point masses; clip an uncensored one with pm.math.clip"
+        return replace(support, obstacle=obstacle)
+
+    def relations(self) -> dict[str, Node]:
+        return {"lower to be less than upper": self.lower < self.upper}
+
+    def log_density(self, x: Node) -> Node:
+        result = self.base.log_density(x)
+        if not (at_lower := mw.eq(x, self.lower) & (self.lower > -inf)).equals(0):
+            result = mw.where(at_lower, self.base.log_tails_anywhere(self.lower)[0], result)
+        if not (at_upper := mw.eq(x, self.upper) & (self.upper < inf)).equals(0):
+            result = mw.where(at_upper, self.base.log_tails_before(self.upper)[1], result)
+        return result
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return self.base.log_tails_anywhere(x)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return np.clip(self.base.draw(rng, size), self.lower, self.upper)
