@@ -107,6 +107,10 @@ class Distribution:
         """Conditions that tie the parameters together, each under the words that state it."""
         return {}
 
+    def published(self, variable: Node, record: Callable[[str, Node], Node]) -> Any:
+        """What `pm.<Family>(name, ...)` returns. `record(suffix, x)` puts x in the trace too."""
+        return variable
+
     # What follows from that.
 
     @property
