@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.analysis.switches import without
 from mixwell.errors import ConvergenceWarning, ModelError, refuse_keywords
 from mixwell.graph import evaluate
 from mixwell.kernels.climb import climb
@@ -42,7 +43,7 @@ def find_MAP(  # noqa: N802
         )
     seed = seed_sequence(random_seed)
     with serial_blas():
-        plan = Plan(joint, jacobian=False)
+        plan = Plan(without(joint, "centring"), jacobian=False)
         chains = [Chain(plan, Schedule(0), seed) for _ in range(1 if start else _STARTS)]
         place_chains(chains, start, np.random.default_rng(seed))
         climbs = []

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.backends import calls, instructions, matrices
+from mixwell.backends import calls, instructions, matrices, vectormath
 from mixwell.backends.design import Design, tiles
+from mixwell.backends.indexed import SELECTED_LENGTH, Runs, Selection, is_row_index, run_starts
 from mixwell.backends.ir import INT, Scope, Value
 from mixwell.backends.lowering import lowering
 from mixwell.backends.memory import Array, Memory, contiguous_strides
 from mixwell.backends.nest import Nest, copy, filled
 from mixwell.backends.schedule import Task, schedule
-from mixwell.graph import Node, Shape
+from mixwell.graph import Node, Op, Shape
 from mixwell.graph import elementwise as ew
 from mixwell.graph.calls import CALL
 from mixwell.graph.indexing import CHECKED_INDEX, GATHER, SCATTER, index_shape, scatter_indices
@@ -26,6 +27,13 @@ from mixwell.graph.shapes import BROADCAST, CONCATENATE, PLACE, RESHAPE, SLICE, 
 
 # A node that has one element, or the same element everywhere, may be just a value.
 Location = Array | Value
+_LOGARITHMS: dict[Op, Callable[..., tuple[Value, Value]]] = {
+    ew.softplus: vectormath.softplus_parts,
+    ew.logaddexp: lambda a, b: (
+        vectormath.at_least(a, b),
+        vectormath.softplus_parts(instructions.ON_NUMBERS[ew.gap](a, b))[1],
+    ),
+}
 
 
 class Generator:
@@ -181,6 +189,8 @@ class FusedLoop:
         self.registers: dict[Node, Value] = {}
         # Products that are used once, so that the addition that uses them can absorb them.
         self.products: dict[Node, tuple[Value, Value]] = {}
+        # Likewise, terms of the form a + log(1 + b) in a long loop, in case a sum uses them.
+        self.logarithms: dict[Node, tuple[Value, Value]] = {}
 
     def run(self, group: Sequence[Task]) -> None:
         located, nest = self.generator.located, self.nest
@@ -226,6 +236,8 @@ class FusedLoop:
         node, op = task.node, task.node.op
         if op is GATHER:
             source = self.generator.array(node.args[0])
+            if shortcut := self._index_shortcut(source, node.args[1:]):
+                return shortcut.gather(source)
             return self.nest.load(*self._indexed(source, node.args[1:]))
         if op is MATVEC:
             return self._design(node).times(self.generator.array(node.args[1]))
@@ -243,6 +255,8 @@ class FusedLoop:
             return instructions.call_cython(function, args)
         if (op is ew.multiply or op is ew.square) and len(task.users) == 1:
             self.products[node] = args[0], args[-1]
+        if op in _LOGARITHMS and len(task.users) == 1 and self.nest.width > self.memory.lanes:
+            self.logarithms[node] = _LOGARITHMS[op](*args)
         return instructions.ON_NUMBERS[op](*args)
 
     def _sum_of(self, left: Node, right: Node, subtract: bool) -> Value:
@@ -271,6 +285,20 @@ class FusedLoop:
             lambda: self.memory.pointer_to(tiles(matrix.value, width)),  # type: ignore[arg-type]
         )
         return Design(self.nest, tiled, matrix.shape[1])
+
+    def _index_shortcut(self, array: Array, indices: tuple[Node, ...]) -> Runs | Selection | None:
+        if not is_row_index(indices, array, self.nest):
+            return None
+        (index,), (length,) = indices, array.shape
+        if length <= SELECTED_LENGTH:
+            return Selection(self.nest, self.number(index), length)
+
+        def lay_out() -> Array | None:
+            starts = run_starts(np.asarray(index.value))
+            return None if starts is None else self.memory.constant(starts, inline=False)
+
+        offsets = self.generator.once(("runs", index), lay_out)
+        return offsets and Runs(self.nest, offsets)
 
     def _fixed_offsets(self, indices: Sequence[Node], strides: Shape) -> tuple[Array, str]:
         """Fixed indices as one array of offsets over the nest's shape, and its element type."""
@@ -315,6 +343,9 @@ class FusedLoop:
     def _scatter(self, node: Node) -> None:
         builder, nest = self.builder, self.nest
         result = self.generator.located[node] = self._allocate(node.shape, 0.0)
+        if shortcut := self._index_shortcut(result, scatter_indices(node)):
+            shortcut.scatter(result, self.number(node.args[0]))
+            return
         values = nest.masked(self.number(node.args[0]), 0.0)
         at, width = nest.addresses(*self._indexed(result, scatter_indices(node)))
         if at.width > 1:
@@ -341,6 +372,9 @@ class FusedLoop:
             if axis not in axes:
                 break
             loops.insert(0, loop)
+        if node.op is SUM and node.size == 1 and terms in self.logarithms:
+            self._sum_of_logarithms(node, loops, *self.logarithms[terms])
+            return
         if node.size == 1:
             located = self.generator.located
             nest.running(
@@ -374,6 +408,26 @@ class FusedLoop:
                 else self.builder.literal(identity, width=nest.width)
             )
             self.builder.store(step(old)[0], at)
+
+    def _sum_of_logarithms(
+        self, node: Node, loops: list[Scope], plain: Value, small: Value
+    ) -> None:
+        """Σ plain + log(1 + small), with one logarithm of a running product instead of one a row."""
+        huge = 2.0**500
+
+        def step(total: Value, excess: Value) -> list[Value]:
+            # The product less 1, which keeps its digits where every term is tiny.
+            excess = self.builder.fma(excess, small + 1.0, small)
+            overflowing, total = excess > huge, total + plain
+            return [
+                overflowing.select(total + math.log(huge), total),
+                overflowing.select(excess * (1 / huge) - 1.0, excess),
+            ]
+
+        def finish(total: Value, excess: Value) -> None:
+            self.generator.located[node] = (total + vectormath.log1p(excess)).folded(Value.__add__)
+
+        self.nest.running(loops, [0.0, 0.0], step, finish)
 
     def _write(self, task: Task) -> None:
         value, owner = self.operand(task.node), task.target

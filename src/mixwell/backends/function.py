@@ -1,6 +1,8 @@
 """A graph compiled to a C function."""
 
 import ctypes
+import itertools
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,9 +31,9 @@ class Port:
         self.reads, self.writes = reads, writes
 
     @staticmethod
-    def packed(nodes: Sequence[Node]) -> list[tuple[Node, int]]:
+    def packed(nodes: Sequence[Node], start: int = 0) -> list[tuple[Node, int]]:
         """The nodes one after another."""
-        offsets = np.cumsum([0, *[node.size for node in nodes]]).tolist()
+        offsets = itertools.accumulate([node.size for node in nodes], initial=start)
         return list(zip(nodes, offsets, strict=False))
 
     @staticmethod
@@ -72,6 +74,7 @@ class Function:
             status = builder.reload(generator.status()).cast("fptosi", "i32")
         if "raised" in generator.shared:
             status = builder.reload(generator.shared["raised"]).as_bool().select(RAISED, status)
+        self._least_sizes = [Port.size([*port.reads, *port.writes]) for port in ports]
         self.calls_python = "calls_python" in generator.shared
         self.text = builder.module(ENTRY, parameters, status)
         self.instruction_count = builder.count
@@ -102,6 +105,9 @@ class Function:
 
     def __call__(self, *buffers: np.ndarray, scratch: np.ndarray | None = None) -> int:
         scratch = padded_zeros(self.scratch_size) if scratch is None else scratch
+        sizes = [buffer.size for buffer in buffers] + [0] * PORTS
+        if any(map(operator.lt, sizes, self._least_sizes)):
+            raise ValueError(f"the buffers must hold {self._least_sizes} numbers")
         addresses = [buffer.ctypes.data for buffer in buffers] + [0] * (PORTS - len(buffers))
         status = _SIGNATURE(int(self.entry[0]))(*addresses, int(self.entry[1]), scratch.ctypes.data)
         if status == RAISED:

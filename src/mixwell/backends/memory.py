@@ -161,13 +161,13 @@ class Memory:
                 strides[axis], size = size, size * shape[axis]
         return tuple(strides), size
 
-    def constant(self, values: np.ndarray, inner: int | None = None) -> Array:
+    def constant(self, values: np.ndarray, inner: int | None = None, inline: bool = True) -> Array:
         """A copy of float64 values, or of int32 or int64 offsets."""
         strides, size = self._layout(values.shape, inner)
         buffer = padded_zeros(size, values.dtype.type)
         byte_strides = [stride * buffer.itemsize for stride in strides]
         np.ndarray(values.shape, values.dtype, buffer, strides=byte_strides)[...] = values
-        inline = size <= SMALL and buffer.itemsize == 8
+        inline = inline and size <= SMALL and buffer.itemsize == 8
         pointer = self._slot(buffer.view(np.int64).tolist()) if inline else self.pointer_to(buffer)
         return Array(pointer, 0, values.shape, strides)
 

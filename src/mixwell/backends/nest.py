@@ -102,16 +102,20 @@ class Nest:
         first: list[float],
         step: Callable[..., list[Value]],
         finish: Callable[..., None],
+        masked: bool = True,
     ) -> None:
-        """Keep vectors in registers through the innermost `loops`, then hand them to `finish`."""
+        """Keep vectors in registers through the innermost `loops`, then hand them to `finish`.
+
+        Spare lanes keep their old values, unless `masked` is off because `step` sees to that.
+        """
         current = self.builder.matched(*first, width=self.width)
         chain = []
         for loop in loops:
             current = [loop.carry(value) for value in current]
             chain.append(current)
-        following = [
-            self.masked(new, old) for new, old in zip(step(*current), current, strict=True)
-        ]
+        following = step(*current)
+        if masked:
+            following = [self.masked(new, old) for new, old in zip(following, current, strict=True)]
         for loop, carried in zip(reversed(loops), reversed(chain), strict=True):
             for old, new in zip(carried, following, strict=True):
                 loop.update(old, new)

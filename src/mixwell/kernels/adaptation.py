@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
-from mixwell.kernels.dynamics import begin, energy, force, leapfrog, point, position
-from mixwell.native import doubles, routine
+from mixwell.kernels.dynamics import begin, energy, force, leapfrog, point, position, record_of
+from mixwell.kernels.state import evaluate, run
+from mixwell.native import EntryPoint, doubles, routine
 
 
 @routine
@@ -78,3 +79,30 @@ def learn(k: Any) -> None:
         _fit_scale(k, x, gradient)
         for i in range(k.size):
             pushed[i] = gradient[i] * scale[i]
+
+
+@EntryPoint
+def change_coordinates(address: int, new_density: int, enter: int, enter_scratch: int) -> int:
+    """Restate the window's draws and gradients, and then the position, under new settings.
+
+    Those are in `new_density`, which the caller then copies into the kernel's own.
+    """
+    k = record_of(address)
+    old_density, size, buffer = k.density, k.size, doubles(k.buffer)
+    for number in range(k.history_count + 1):
+        is_draw = number < k.history_count
+        row = doubles(k.history + 8 * number * (2 * size + 1) if is_draw else k.position)
+        for i in range(size):
+            buffer[i] = row[i]
+        run(k, k.leave, k.buffer, 0)
+        k.density, scratch, k.scratch = new_density, k.scratch, enter_scratch
+        run(k, enter, k.buffer, 0)
+        k.scratch = scratch
+        for i in range(size):
+            row[i] = buffer[i]
+        if is_draw:
+            row[2 * size] = evaluate(k, k.buffer, k.gradient)
+            for i in range(size):
+                row[size + i] = doubles(k.gradient)[i]
+        k.density = old_density
+    return 0

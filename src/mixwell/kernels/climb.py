@@ -133,7 +133,8 @@ def climb(kernel: State, worthwhile: float, patience: int, iterations: int) -> S
         changes=_MEMORY * n,
         products=2 * _MEMORY,
     )
-    for name in (*LINKS, "position"):
+    state.allocate("density", kernel.density.size)
+    for name in (*LINKS, "position", "density"):
         setattr(state, name, getattr(kernel, name))
     state.worthwhile, state.patience, state.iterations = worthwhile, patience, iterations
     _climb(state.record)

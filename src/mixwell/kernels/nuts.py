@@ -122,7 +122,7 @@ def transition(address: int) -> int:
     k.n_steps = k.diverging = 0.0
     weight, acceptance, leaves, depth, growing = 1.0, 0.0, 0, 0, True
 
-    while growing and depth < k.max_depth:
+    while growing and depth < min(k.max_depth, k.depth_limit):
         if uniform(k.generator) < 0.5:
             near, far, step = far, near, -step
         # The new half. Picking from it one point at a time is the same as picking at the end.
@@ -169,7 +169,7 @@ def transition(address: int) -> int:
         near = latest
         depth += 1
 
-    k.tree_depth, k.reached_max_treedepth = depth, growing
+    k.tree_depth, k.reached_max_treedepth = depth, growing and depth == k.max_depth
     k.acceptance_rate = acceptance / leaves
     finish(k, chosen)
     adaptation.learn(k)

@@ -1,9 +1,12 @@
 """The schedule of a Hamiltonian kernel's warm-up.
 
-The chain first climbs towards the posterior and fits a diagonal metric at every draw. Windows of
-growing length follow, each ending in a new metric; without a set length, they go on until the
-chain mixes and the metric has settled. A last window tunes the step for the final metric.
+The chain first climbs towards the posterior, and fits a diagonal metric at every draw. Windows of
+growing length follow, each ending in new coordinates and a new metric. Without a set length, they
+go on until the chain mixes well. A last window tunes the step.
 """
+
+import os
+from collections.abc import Callable
 
 import numpy as np
 
@@ -18,10 +21,11 @@ FIRST_WINDOW, LAST_WINDOW, LONGEST = 30, 50, 1000
 # What a warm-up without a set length usually takes, for the progress display.
 TYPICAL_LENGTH = 200
 
+# Given the state, a window's draws and their gradients, it says whether it changed coordinates.
+Recentre = Callable[[State, np.ndarray, np.ndarray], bool]
+
 
 def P(k: str, d: float) -> int:  # noqa: N802
-    import os
-
     return type(d)(os.environ.get(k, d))  # type: ignore
 
 
@@ -37,77 +41,88 @@ def new_state(size: int, max_depth: int, target_accept: float) -> State:
         moments=4 * stride,
     )
     state.scale, state.step, state.adapting = 1.0, size**-0.25, 1
-    state.max_depth, state.target_accept = max_depth, target_accept
-    state.tolerance = P("TOL", 3.0)
+    state.max_depth = state.depth_limit = max_depth
+    state.target_accept, state.tolerance = P("ACC", target_accept), P("TOL", 3.0)
     return state
 
 
 def _open_window(state: State, stage: int, length: int) -> None:
     state.stage, state.window_end = stage, state.iteration + length
     # History is capped so that a very large model's warm-up needs less memory than its trace.
-    capacity = min(length, max(100, 20_000_000 // state.size)) if stage == FITTING else 0
+    capacity = min(length, max(100, 20_000_000 // state.size)) if stage != FINISHING else 0
     state.history_count, state.history_capacity = 0, capacity
     state.allocate("history", capacity * (2 * state.size + 1))
     state.divergences = state.refined_steps = state.unresolved_steps = 0
 
 
-def _start(state: State, tune: int | None) -> None:
+def _start(state: State) -> None:
     # The density grows without bound down the neck of a funnel, but only by about one unit for
     # each dimension and step. Gains far above that are safe to take.
     found = climb(state, worthwhile=20.0 * state.size + 30, patience=10, iterations=2000)
     scale = np.sqrt(found.variance)
     state.scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
     state.needs_step_search = state.fits_scale = 1
-    _open_window(
-        state,
-        APPROACHING,
-        P("W0", FIRST_WINDOW) if tune is None else min(tune // 3, max(FIRST_WINDOW, tune // 12)),
-    )
+    state.depth_limit = P("D0", 5)
 
 
 def _least_independent_share(series: np.ndarray) -> float:
     """ESS per draw of the slowest column, as if each were autoregressive."""
     centred = series - series.mean(0)
-    with np.errstate(all="ignore"):
-        correlation = np.einsum("ij,ij->j", centred[1:], centred[:-1]) / np.einsum(
-            "ij,ij->j", centred, centred
-        )
-    worst = np.nan_to_num(correlation, nan=1.0).max()
-    return (1 - worst) / (1 + worst)
+    lagged = np.einsum("ij,ij->j", centred[1:], centred[:-1])
+    worst = (lagged / np.einsum("ij,ij->j", centred, centred)).max()
+    return (1 - worst) / (1 + worst) if np.isfinite(worst) else 0.0
 
 
-def _refit(state: State, work: float) -> bool:
-    """Install a metric fitted to the window, and say whether warm-up has done enough."""
-    size, count, old = state.size, state.history_count, Metric.of(state)
-    history = state.history.reshape(-1, 2 * size + 1)[:count]
-    if count < 10:
+def _refit(state: State, work: float, recentre: Recentre | None) -> bool:
+    """Fit coordinates and a metric to the window, and say whether warm-up has done enough."""
+    size, old = state.size, Metric.of(state)
+    history = state.history.reshape(-1, 2 * size + 1)[: state.history_count]
+    if state.stage == APPROACHING:
+        history = history[len(history) // 3 :]
+    if len(history) < 10:
         return False
-    draws = history[:, :size]
-    gradients = old.mixed(history[:, size:-1] * old.scale, -1) / old.scale
-    new = metric.fit(draws, gradients, work, old)
-    new.install(state)
+    draws, gradients = history[:, :size], history[:, size:-1]
+    if old.stretch.size:
+        gradients[:] = old.mixed(gradients * old.scale, -1) / old.scale
+    moved = bool(recentre and recentre(state, draws, gradients))
+    metric.fit(draws, gradients, work, old).install(state)
     state.needs_step_search, state.step_age = 1, 0
-    return count * _least_independent_share(np.column_stack([draws, history[:, -1]])) >= P(
-        "ESS", 10.0
-    )
+    if os.environ.get("V"):
+        print(
+            state.iteration,
+            moved,
+            state.rank,
+            state.step,
+            state.gradient_count,
+            _least_independent_share(draws),
+            state.refined_steps,
+            state.divergences,
+        )
+    share = min(_least_independent_share(draws), _least_independent_share(history[:, -1:]))
+    return not moved and len(history) * share >= P("ESS", 10.0)
 
 
-def steer(state: State, tune: int | None, work: float, max_depth: int) -> None:
+def steer(state: State, tune: int | None, work: float, recentre: Recentre | None) -> None:
     """Begin the next window of warm-up, or end it. Call when `iteration` reaches `window_end`."""
     if state.stage == FINISHING or tune == 0:
         state.needs_step_search |= tune == 0
         state.adapting = 0
         state.allocate("history", 0)
+        state.depth_limit = P("CAP", state.depth_limit)
         return
     if state.stage == STARTING:
-        _start(state, tune)
-        state.max_depth = min(max_depth, P("D0", 5))
+        _start(state)
+        first = P("W0", FIRST_WINDOW)
+        _open_window(
+            state, APPROACHING, first if tune is None else min(tune // 3, max(first, tune // 12))
+        )
         return
-    enough = state.stage == FITTING and _refit(state, work)
-    first = state.stage == APPROACHING
-    length = max(P("W1", FIRST_WINDOW), 0) if first else 2 * state.history_capacity
-    state.fits_scale, state.max_depth = 0, min(max_depth, P("D1", 7)) if first else max_depth
-    state.max_halvings = P("HALV", 6)
+    with np.errstate(all="ignore"):
+        enough = _refit(state, work, recentre)
+    early = state.stage == APPROACHING
+    length = P("W1", FIRST_WINDOW) if early else 2 * state.history_capacity
+    state.fits_scale, state.max_halvings = 0, P("HALV", 6)
+    state.depth_limit = P("D1", 7) if early else state.max_depth
     if tune is None:
         last = P("WL", LAST_WINDOW)
         left = 0 if enough and state.iteration >= P("MINW", 100) else LONGEST - state.iteration
@@ -117,5 +132,5 @@ def steer(state: State, tune: int | None, work: float, max_depth: int) -> None:
     if left >= 15:
         _open_window(state, FITTING, left if left < 2 * length else length)
     else:
-        state.max_depth = max_depth
+        state.depth_limit = state.max_depth
         _open_window(state, FINISHING, last if tune is None else tune - state.iteration)

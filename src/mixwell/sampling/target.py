@@ -5,10 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import mixwell.math as mw
+from mixwell.analysis.centring import find_effects
+from mixwell.analysis.reduction import reduction
 from mixwell.backends import Function, Port
 from mixwell.graph import Node, Substitution, constant, gradient, placeholder, placeholders
+from mixwell.graph.interpret import Program
 from mixwell.model import Factor, Joint, Unknown
 from mixwell.model.joint import guarded
+
+# The log density, its reference part and its remainder.
+DENSITY_PARTS = 3
 
 
 class Layout:
@@ -33,31 +39,53 @@ class Layout:
 
 
 class Block:
-    """Some unknowns, as a function of free coordinates, with all others held at their values."""
+    """Some unknowns, as a function of free coordinates, with all others held at their values.
+
+    Its functions take the position, the values, the kernel's `density` array and a gradient.
+    `density` also holds the `settings` of the effects whose centring the kernel chooses.
+    """
 
     def __init__(self, layout: Layout, unknowns: Sequence[Unknown]) -> None:
         self.layout, self.unknowns = layout, unknowns
-        rebuild = self._rebuild = Substitution()
+        self.effects = find_effects(layout.joint, unknowns)
         # What rewrites have done to the block, for `pm.explain`.
-        self.notes: list[str] = []
-        self.free: list[Node] = []
-        self.values: list[Node] = []
+        self.notes = [
+            f"centring: chosen in warm-up for each element of {effect.unknown.name}"
+            for effect in self.effects
+        ]
+        self.rebuild = Substitution()
         self._priors: list[Factor] = []
         self._log_jacobian = constant(0.0)
-        for unknown in unknowns:
-            placed = unknown.map(rebuild)
-            transform, confined = placed.full_transform()
-            free = placeholder(
-                unknown.name, transform.free_shape(unknown.node.shape), unknown.node.kind
-            )
-            value, log_jacobian = transform.constrain(free)
-            rebuild.rebuilt[unknown.node] = value
-            self.free.append(free)
-            self.values.append(value)
-            self._priors.append(replace(placed.prior_factor(), value=value, confined=confined))
-            self._log_jacobian = self._log_jacobian + log_jacobian
+        self._effects = {effect.unknown.node: effect for effect in self.effects}
+        # A scale may have been declared after the standardised effect that it multiplies.
+        scales = set(placeholders([e.scale for e in self.effects if not e.written_centred]))
+        free = {
+            u.node: self._place(u) for u in sorted(unknowns, key=lambda u: u.node not in scales)
+        }
+        self.free = [free[unknown.node] for unknown in unknowns]
+        self.values = [self.rebuild(unknown.node) for unknown in unknowns]
         self.slots = Port.packed(self.free)
         self.size = Port.size(self.slots)
+        settings = [x for effect in self.effects for x in (effect.power, effect.log_reference)]
+        self.settings = Port.packed(settings, start=DENSITY_PARTS)
+
+    def _place(self, unknown: Unknown) -> Node:
+        """Express an unknown through a new free coordinate, and return that."""
+        rebuild, node = self.rebuild, unknown.node
+        if effect := self._effects.get(node):
+            free, value = effect.free, rebuild(effect.value)
+            log_jacobian = mw.sum(rebuild(effect.log_stretch))
+            prior = effect.prior(effect.deviation).map(rebuild)
+        else:
+            placed = unknown.map(rebuild)
+            transform, confined = placed.full_transform()
+            free = placeholder(unknown.name, transform.free_shape(node.shape), node.kind)
+            value, log_jacobian = transform.constrain(free)
+            prior = replace(placed.prior_factor(), value=value, confined=confined)
+        rebuild.rebuilt[node] = value
+        self._priors.append(prior)
+        self._log_jacobian = self._log_jacobian + log_jacobian
+        return free
 
     def _factors(self) -> list[Factor]:
         """Those that the block's variables bear on."""
@@ -65,7 +93,7 @@ class Block:
         others = [u.prior_factor() for u in joint.unknowns if u.node not in own] + joint.factors
         if len(own) < len(joint.unknowns):
             others = [f for f in others if not own.isdisjoint(placeholders(f.nodes()))]
-        return self._priors + [factor.map(self._rebuild) for factor in others]
+        return self._priors + [factor.map(self.rebuild) for factor in others]
 
     def target(
         self, with_gradient: bool, tempered: bool = False, jacobian: bool = True
@@ -75,8 +103,11 @@ class Block:
         conditions: list[list[Node]] = [[], []]
         for factor in self._factors():
             part = 0 if factor.is_prior else 1
-            totals[part] = totals[part] + factor.total()
-            conditions[part] += factor.conditions()
+            cheaper = reduction(factor) if "reduction" not in self.layout.joint.disabled else None
+            totals[part] = totals[part] + (cheaper.total if cheaper else factor.total())
+            conditions[part] += cheaper.conditions if cheaper else factor.conditions()
+            if cheaper:
+                self.notes.append(f"reduction of {factor.name}: {cheaper.note}")
 
         def blend(reference: Node, remainder: Node) -> Node:
             return reference + (mw.weighted(self.layout.beta, remainder) if tempered else remainder)
@@ -86,7 +117,7 @@ class Block:
         return Function(
             Port(reads=self.slots),
             Port(reads=self.layout.slots),
-            Port(writes=Port.packed([blend(*parts), *parts])),
+            Port(self.settings, Port.packed([blend(*parts), *parts])),
             Port(writes=Port.packed(slopes)),
         )
 
@@ -95,17 +126,38 @@ class Block:
         """Writes the block's values from its position."""
         offsets = [self.layout.offsets[unknown.node] for unknown in self.unknowns]
         values = Port(self.layout.slots, list(zip(self.values, offsets, strict=True)))
-        return Function(Port(reads=self.slots), values)
+        return Function(Port(reads=self.slots), values, Port(reads=self.settings))
+
+    @cached_property
+    def probes(self) -> Program:
+        """What the effects need to know of each draw, from its position, values and settings."""
+        inputs = [node for node, _ in (*self.slots, *self.settings, *self.layout.slots)]
+        return Program(
+            [self.rebuild(x) for effect in self.effects for x in effect.probes()], inputs
+        )
 
     def enter(self) -> Function:
+        return self._enter
+
+    @cached_property
+    def _enter(self) -> Function:
         """Writes the position from the values.
 
         A value that has rounded to the edge of its support has no position, and keeps its old one.
         """
-        found = [u.full_transform()[0].unconstrain(u.node) for u in self.unknowns]
+        found = [
+            self._effects[u.node].position()
+            if u.node in self._effects
+            else u.full_transform()[0].unconstrain(u.node)
+            for u in self.unknowns
+        ]
         kept = [mw.where(mw.isfinite(x), x, old) for x, old in zip(found, self.free, strict=True)]
-        return Function(Port(self.slots, Port.packed(kept)), Port(reads=self.layout.slots))
+        return Function(
+            Port(self.slots, Port.packed(kept)),
+            Port(reads=self.layout.slots),
+            Port(reads=self.settings),
+        )
 
     def depends_on_others(self) -> bool:
         """Whether the same position can mean other values once other variables have moved."""
-        return not set(placeholders(self.values)) <= set(self.free)
+        return not set(placeholders(self.values)) <= {*self.free, *dict(self.settings)}

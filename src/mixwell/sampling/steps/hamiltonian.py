@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import copy
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from mixwell.analysis.centring import Recentrable
+from mixwell.backends import Port
+from mixwell.model import Unknown
+from mixwell.sampling import recentring
 from mixwell.kernels import dynamics, hmc, nuts, warmup
 from mixwell.kernels.state import State
 from mixwell.sampling.steps.base import Step, Update, Variables, check_count, check_fraction
@@ -24,11 +29,17 @@ class _Hamiltonian(Step):
         changed.target_accept = target_accept
         return changed
 
+    def coordinates(self, unknown: Unknown) -> Unknown:
+        return Recentrable(**vars(unknown)) if type(unknown) is Unknown else unknown
+
     def new_state(self, update: Update) -> State:
-        return warmup.new_state(update.block.size, self.max_depth, self.target_accept)
+        state = warmup.new_state(update.block.size, self.max_depth, self.target_accept)
+        state.allocate("density", max(state.density.size, Port.size(update.block.settings)))
+        return state
 
     def steer(self, update: Update, state: State, tune: int | None) -> None:
-        warmup.steer(state, tune, update.target.work, self.max_depth)
+        recentre = partial(recentring.recentre, update.block) if update.block.effects else None
+        warmup.steer(state, tune, update.target.work, recentre)
 
 
 class NUTS(_Hamiltonian):

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from support import assert_mean, assert_sd
+
+import mixwell as pm
+from mixwell.analysis.switches import without
+from mixwell.backends import Port, padded_zeros
+from mixwell.sampling.plan import Plan
+
+EFFECTS = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
+ERRORS = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])
+
+
+def random_hierarchy(rng):
+    with pm.Model() as model:
+        early = pm.Normal("early", shape=4)
+        top, scales = pm.Normal("top"), pm.HalfNormal("scales", shape=2)
+        middle = rng.choice(
+            [
+                lambda: pm.Normal("middle", top, scales, shape=(3, 2)),
+                lambda: pm.StudentT("middle", 3 + scales[1], top, sigma=scales[0], shape=(3, 2)),
+                lambda: pm.Cauchy("middle", rng.normal(size=(3, 1)) * top, scales),
+                lambda: pm.LogNormal("middle", top, tau=scales[0], shape=(3, 2)),
+            ]
+        )()
+        low = pm.Normal("low", middle[:, 0], pm.math.exp(middle[:, 1] / 3))
+        mean = low[rng.integers(3, size=9)] + scales[1] * early[rng.integers(4, size=9)]
+        pm.Normal("y", mean, 1, observed=rng.normal(size=9))
+    return model
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_centring_describes_the_same_density(seed):
+    rng = np.random.default_rng(seed)
+    joint = random_hierarchy(rng).freeze()
+    (centred,), (plain,) = (Plan(without(joint, off)).updates for off in ((), "centring"))
+    assert {effect.unknown.name for effect in centred.block.effects} == {"early", "middle", "low"}
+    size = plain.block.size
+    settings = padded_zeros(Port.size(centred.block.settings))
+    settings[:] = rng.uniform(-1, 1, settings.size)
+    position, other, values, slopes, density = (padded_zeros(size + 1) for _ in range(5))
+
+    def plain_position(w):
+        position[:size] = w
+        centred.block.leave(position, values, settings)
+        plain.block.enter()(other, values)
+        return other[:size].copy()
+
+    w = rng.normal(0, 0.5, size)
+    jacobian = [(plain_position(w + d) - plain_position(w - d)) / 2e-6 for d in 1e-6 * np.eye(size)]
+    plain_position(w)
+    centred.target(position, values, settings, slopes)
+    plain.target(other, values, density, slopes)
+    assert settings[1] == pytest.approx(density[1] + np.linalg.slogdet(jacobian)[1], abs=1e-7)
+    assert settings[2] == pytest.approx(density[2], rel=1e-12)
+    centred.block.enter()(other, values, settings)
+    np.testing.assert_allclose(other[:size], w, atol=1e-12)
+
+
+@pytest.mark.parametrize("disable", [(), "centring"])
+def test_eight_schools_written_centred(disable):
+    with pm.Model():
+        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
+        pm.Normal("y", pm.Normal("theta", mu, tau, shape=8), ERRORS, observed=EFFECTS)
+        trace = pm.sample(
+            50_000 if disable else 10_000,
+            disable=disable,
+            random_seed=1,
+            compute_convergence_checks=not disable,
+        )
+    assert_mean(trace.posterior["mu"], 4.3968)
+    assert_mean(trace.posterior["tau"], 3.5977)
+    assert_mean(trace.posterior["tau"] < 1, 0.1999)
+    assert not trace.sample_stats["diverging"].any()
+
+
+def test_neals_funnel():
+    with pm.Model():
+        log_variance = pm.Normal("log_variance", 0, 3)
+        pm.Normal("x", 0, pm.math.exp(log_variance / 2), shape=9)
+        trace = pm.sample(5000, random_seed=1, var_names=["log_variance"])
+    assert_mean(trace.posterior["log_variance"], 0)
+    assert_sd(trace.posterior["log_variance"], 3)
+    assert not trace.sample_stats["diverging"].any()
+
+
+@pytest.mark.parametrize("written_centred", [True, False])
+def test_groups_with_much_and_with_no_data_mix_alike(written_centred):
+    """Neither plain form suits both kinds of group. The scale's posterior is known by quadrature."""
+    rng = np.random.default_rng(3)
+    errors = np.repeat([0.01, 30.0], [10, 100])
+    y = rng.normal(size=110) + errors * rng.normal(size=110)
+    with pm.Model():
+        scale = pm.HalfNormal("scale", 2)
+        if written_centred:
+            effects = pm.Normal("effects", 0, scale, shape=110)
+        else:
+            effects = scale * pm.Normal("z", shape=110)
+        pm.Normal("y", effects, errors, observed=y)
+        trace = pm.sample(random_seed=1)
+    grid = np.linspace(0.01, 8, 4000)[:, None]
+    variance = grid**2 + errors**2
+    logs = -0.5 * (y**2 / variance + np.log(variance)).sum(1) - grid[:, 0] ** 2 / 8
+    assert_mean(trace.posterior["scale"], np.average(grid[:, 0], weights=np.exp(logs - logs.max())))
+    assert pm.ess(trace.posterior["scale"].values) > 1000
