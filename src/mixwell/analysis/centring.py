@@ -15,7 +15,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -139,8 +139,8 @@ def _outer_scales(joint: Joint, standardised: Sequence[Node]) -> dict[Node, Node
         if len(users[used]) == 1 and (product := users[used][0]).op is ew.multiply:
             scale = product.args[product.args[0] is used]
             fits = (
-                scale.size == 1
-                and scale.ndim <= leaf.ndim
+                (scale.size == 1
+                and scale.ndim <= leaf.ndim)
                 or (used is leaf and product.shape == leaf.shape)
             )
             # A scale for each element is a sparsity prior, whose non-centred form is the better one.

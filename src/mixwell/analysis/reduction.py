@@ -14,8 +14,8 @@ from mixwell.backends.indexed import RUN, SELECTED_LENGTH
 from mixwell.distributions import Distribution
 from mixwell.distributions.counts import trials_log_mass
 from mixwell.distributions.domains import positive
-from mixwell.distributions.special import may_be_large
 from mixwell.graph import Node, constant
+from mixwell.graph.special import may_be_large
 from mixwell.model import Factor
 
 # With fewer rows than this, a gradient's cost is in the sampler and not in the data.
