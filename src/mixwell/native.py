@@ -6,12 +6,13 @@ count no references, and compile in a fraction of the time.
 
 import hashlib
 import operator
+import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -35,8 +36,20 @@ def padded(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
+_Lock = TypeVar("_Lock", bound=Any)
+
+
+def fork_safe(lock: _Lock) -> _Lock:
+    """Make a fork wait for the lock. A child would inherit it held, with no thread to release it."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
 @cache
-def _source_digest() -> str:
+def source_digest() -> str:
     """Numba's cache misses edits to the functions that an entry point calls in other files."""
     root, digest = Path(__file__).parent, hashlib.sha256()
     for path in sorted(root.rglob("*.py")):
@@ -45,18 +58,16 @@ def _source_digest() -> str:
     return digest.hexdigest()[:16]
 
 
-class _Notice(event.Listener):
-    """Explains the wait, once, if Numba has to compile."""
+@cache
+def _say_once(message: str) -> None:
+    print(message, file=sys.stderr)
 
-    given = False
+
+class _Notice(event.Listener):
+    """Explains the wait if Numba has to compile."""
 
     def on_start(self, _: event.Event) -> None:
-        if not _Notice.given:
-            _Notice.given = True
-            print(
-                "mixwell is compiling its samplers. This happens once after installing.",
-                file=sys.stderr,
-            )
+        _say_once("mixwell is compiling its samplers. This happens once after installing.")
 
     def on_end(self, _: event.Event) -> None:
         pass
@@ -65,18 +76,32 @@ class _Notice(event.Listener):
 class EntryPoint:
     """A C function of 64-bit integers, compiled when it is first used and then cached on disk."""
 
-    _lock = threading.RLock()
+    _lock = fork_safe(threading.Lock())
 
     def __init__(self, function: Callable[..., int]) -> None:
         self._function = function
+        self._code: Any = None
 
-    @cached_property
-    def _compiled(self) -> Any:
+    def _compile(self) -> Any:
         function = self._function
         signature = types.int64(*[types.int64] * function.__code__.co_argcount)
-        with self._lock, event.install_listener("numba:run_pass", _Notice()):
-            function.__qualname__ = f"{function.__name__}_{_source_digest()}"
+        function.__qualname__ = f"{function.__name__}_{source_digest()}"
+        try:
             return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+        except (OSError, RuntimeError):
+            # Numba can write neither beside the package nor in the user's cache directory.
+            _say_once(
+                "mixwell has nowhere to keep compiled samplers: set NUMBA_CACHE_DIR to a "
+                "writable directory, or each process will compile them again."
+            )
+            return numba.cfunc(signature, **_OPTIONS)(function)
+
+    @property
+    def _compiled(self) -> Any:
+        if self._code is None:
+            with self._lock, event.install_listener("numba:run_pass", _Notice()):
+                self._code = self._code or self._compile()
+        return self._code
 
     @property
     def address(self) -> int:

@@ -7,8 +7,10 @@ from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
 
+from mixwell.native import fork_safe
+
 ENTRY = "model"
-_lock = threading.Lock()
+_lock = fork_safe(threading.Lock())
 _library_numbers = itertools.count()
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mixwell.backends import Function, padded_zeros
+from mixwell.backends.calls import raise_pending
 from mixwell.errors import IndexRangeError, SamplingError
 from mixwell.graph import evaluate
 from mixwell.kernels import driver, random, warmup
-from mixwell.kernels.state import ABORTED, BAD_INDEX, State
+from mixwell.kernels.state import ABORTED, BAD_INDEX, CALLBACK_FAILED, State
 from mixwell.sampling.plan import Plan
 
 
@@ -106,20 +107,28 @@ class Chain:
                 waits.append(state.window_end - state.iteration)
         return min(waits, default=(tune or 0) - self.completed)
 
-    def advance(self, count: int, rows: np.ndarray, statistics: np.ndarray) -> int:
-        """Make about `count` transitions, store the draws in their rows, and return how many."""
+    def advance(self, count: int, rows: np.ndarray, statistics: np.ndarray, first: int = 0) -> int:
+        """Make at most `count` transitions, and return how many. Draw d goes to row d - `first`."""
         before = self.completed
         if not self.warmed_up and (left := self._warm_up_left()) > 0:
             driver.advance(self._record, min(count, left), 0, 0)
         else:
             if not self.warmed_up:
                 self.warmed_up, self.tuned = True, self.completed
-            wanted = min(max(count // self.schedule.thin, 1), len(rows) - self.drawn)
-            self.drawn += driver.advance(
-                self._record, wanted, rows[self.drawn :], statistics[self.drawn :]
-            )
+            self._draw(count, rows[self.drawn - first :], statistics[self.drawn - first :])
         self.raise_failure()
         return self.completed - before
+
+    def _draw(self, count: int, rows: np.ndarray, statistics: np.ndarray) -> None:
+        """A call may end between two draws, so that heavy thinning can't make it long."""
+        thin = self.schedule.thin
+        to_next = self.tuned + (self.drawn + 1) * thin - self.completed
+        if count < to_next:
+            driver.advance(self._record, count, 0, 0)
+        else:
+            self._record["thin"] = to_next
+            wanted = min(count // thin if to_next == thin else 1, len(rows))
+            self.drawn += driver.advance(self._record, wanted, rows, statistics)
 
     def raise_failure(self) -> None:
         """Raise whatever has stopped a kernel, unless it was told to stop."""
@@ -129,10 +138,10 @@ class Chain:
             if state.status == BAD_INDEX:
                 update.block.leave(state.position, self.values, state.density, scratch=self.scratch)
                 explain_bad_index(self.plan, self.values)
+            if state.status == CALLBACK_FAILED:
+                raise_pending()
             if state.status not in (0, ABORTED):
-                raise SamplingError(
-                    f"{type(update.step).__name__} failed with status {state.status}"
-                )
+                raise SamplingError(update.failure(state))
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The chain's state between two calls of `advance`, as plain arrays."""

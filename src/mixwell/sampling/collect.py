@@ -1,24 +1,28 @@
 """From a finished run to a `Trace`, and to what is wrong with it."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from mixwell.graph.node import DATA
-from mixwell.model import Model
-from mixwell.results import Trace
+from mixwell.model import Joint, Model
+from mixwell.results import Trace, series
 from mixwell.results.checks import bfmi, find_problems
 from mixwell.results.trace import group
+from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, column_blocks, variable
+from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run
 
 
-def _statistics(run: Run) -> dict[str, np.ndarray]:
-    columns = run.plan.statistics().items()
-    return {name: run.statistics[:, :, column].astype(kind) for name, (column, kind) in columns}
+def _statistics(plan: Plan, rows: Any) -> dict[str, Any]:
+    columns = plan.statistics().items()
+    return {name: variable(rows, column, (), kind) for name, (column, kind) in columns}
 
 
-def problems_of(run: Run, model: Model) -> list[str]:
-    placed = list(zip(run.plan.outputs, run.plan.row, strict=True))
+def labeller(plan: Plan, model: Model) -> Callable[[int], str]:
+    """Gives the name of a column of the rows, such as 'theta[2]'."""
+    placed = list(zip(plan.outputs, plan.row, strict=True))
 
     def label(column: int) -> str:
         name, (node, offset) = next(
@@ -32,38 +36,68 @@ def problems_of(run: Run, model: Model) -> list[str]:
         ]
         return f"'{name}[{', '.join(map(str, labels))}]'" if labels else repr(name)
 
-    continuous = {u.name for u in run.plan.joint.unknowns if not u.is_discrete}
-    must_move = {offset for name, (_, offset) in placed if name in continuous}
-    return find_problems(run.rows, _statistics(run), label, must_move)
+    return label
 
 
-def trace_of(run: Run, model: Model, **attrs: Any) -> Trace:
-    """The posterior's arrays are views of the run's rows, so nothing large is copied."""
-    plan, shape = run.plan, run.rows.shape[:2]
-    draws = {
-        name: run.rows[:, :, offset : offset + node.size]
-        .reshape(shape + node.shape)
-        .astype(node.dtype, copy=False)
-        for name, (node, offset) in zip(plan.outputs, plan.row, strict=True)
-    }
-    statistics = _statistics(run)
-    statistics.setdefault("diverging", np.zeros(shape, bool))
-    attrs |= {
-        "inference_library": "mixwell",
-        "tuning_steps": max(chain.tuned for chain in run.chains),
-    }
-    energy = (
-        {"e_bfmi": bfmi(statistics["energy"])} if "energy" in statistics and shape[1] > 1 else {}
+def _worst_part(rows: DiskRows, statistics: DiskRows) -> tuple[np.ndarray, ...]:
+    """What can be checked in memory: the columns that mix worst, and their latest draws."""
+    chains, length, _ = rows.shape
+    ess = np.concatenate([series.mixing(block).ess for block in column_blocks(rows)])
+    latest = slice(max(0, length - BLOCK_BYTES // (64 * chains)), None)
+    count = max(8, BLOCK_BYTES // (8 * chains * length))
+    columns = np.sort(np.argsort(ess)[:count])
+    return columns, rows.read(draws=latest, columns=columns), statistics.read(draws=latest)
+
+
+def problems_of(run: Run, model: Model) -> list[str]:
+    plan, rows, statistics = run.plan, run.rows, run.statistics
+    columns = np.arange(rows.shape[2])
+    if isinstance(rows, DiskRows):
+        columns, rows, statistics = _worst_part(rows, statistics)
+    continuous = {u.name for u in plan.joint.unknowns if not u.is_discrete}
+    firsts = [
+        at for name, (_, at) in zip(plan.outputs, plan.row, strict=True) if name in continuous
+    ]
+    is_first = np.zeros(run.rows.shape[2] + 1, bool)
+    is_first[firsts] = True
+    label = labeller(plan, model)
+    return find_problems(
+        rows,
+        _statistics(plan, statistics),
+        lambda i: label(int(columns[i])),
+        set(np.flatnonzero(is_first[columns]).tolist()),
     )
+
+
+def assemble(
+    model: Model, joint: Joint, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
+) -> Trace:
+    """A trace of arrays shaped (chain, draw, …), with the model's data beside them."""
+    shape = next(iter({**draws, **statistics}.values())).shape[:2]
+    statistics = {"diverging": np.zeros(shape, bool)} | statistics
+    energy = statistics.get("energy")
+    about = {"e_bfmi": bfmi(energy)} if isinstance(energy, np.ndarray) and shape[1] > 1 else {}
+    attrs["inference_library"] = "mixwell"
     groups = {
         "posterior": group(draws, model.dims, model.coords, attrs=attrs),
-        "sample_stats": group(statistics, {}, {}, attrs=energy),
+        "sample_stats": group(statistics, {}, {}, attrs=about),
     }
     data = {
         name: node.attrs[0].contents for name, node in model.named_vars.items() if node.op is DATA
     }
-    for title, nodes in (("observed_data", plan.joint.observed), ("constant_data", data)):
+    for title, nodes in (("observed_data", joint.observed), ("constant_data", data)):
         if nodes:
             arrays = {name: np.asarray(node.value, node.dtype) for name, node in nodes.items()}
             groups[title] = group(arrays, model.dims, model.coords, sampled=False)
     return Trace(children={title: Trace(dataset) for title, dataset in groups.items()})
+
+
+def trace_of(run: Run, model: Model, **attrs: Any) -> Trace:
+    """The posterior's arrays are views of the run's rows, so nothing large is copied."""
+    plan = run.plan
+    draws = {
+        name: variable(run.rows, offset, node.shape, node.dtype)
+        for name, (node, offset) in zip(plan.outputs, plan.row, strict=True)
+    }
+    attrs["tuning_steps"] = max(chain.tuned for chain in run.chains)
+    return assemble(model, plan.joint, draws, _statistics(plan, run.statistics), **attrs)

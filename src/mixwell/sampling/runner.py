@@ -1,19 +1,23 @@
 """Runs chains side by side on threads, in short slices."""
 
 import importlib
+import math
 import os
+import queue
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from mixwell.native import fork_safe
 from mixwell.sampling.chain import Chain
+from mixwell.sampling.store import Store
 
 SLICE_SECONDS = 0.02
 TICK_SECONDS = 0.1
@@ -30,15 +34,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-_blas_lock = threading.Lock()
+_blas_lock = fork_safe(threading.Lock())
 _blas_limits: list[Any] = []
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread: the chains use the cores, and its rounding must not depend on them."""
+    blas = _blas()
     with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
+        _blas_limits.append(blas.limit(limits=1))
     try:
         yield
     finally:
@@ -48,40 +53,64 @@ def serial_blas() -> Iterator[None]:
 
 
 class Run:
-    """Chains, and the arrays that their draws go to, shaped (chain, draw, column)."""
+    """Chains, and the store that their draws go to.
 
-    def __init__(self, chains: Sequence[Chain]) -> None:
+    Once `finish` has ended, in whatever way, `rows` and `statistics` hold the draws, shaped
+    (chain, draw, column).
+    """
+
+    # How long a slice is given to end by itself, and then to notice that it has been aborted.
+    grace_seconds = 0.1
+
+    def __init__(self, chains: Sequence[Chain], store: Store | None = None) -> None:
         self.chains, self.plan = chains, chains[0].plan
-        shape = (len(chains), chains[0].schedule.draws)
-        self.rows = np.empty((*shape, sum(node.size for node in self.plan.outputs.values())))
-        self.statistics = np.empty((*shape, sum(len(u.step.statistics) for u in self.plan.updates)))
-        self._queue = deque(
-            (number, 16) for number, chain in enumerate(chains) if not chain.finished
+        self.store = store or Store()
+        self.store.attach(chains)
+        self.rows, self.statistics = self.store.draws(range(len(chains)), 0)
+        functions, steps = self.plan.functions(), [update.step for update in self.plan.updates]
+        self._calls_python = any(f.calls_python for f in functions) or any(
+            step.calls_python for step in steps
         )
-        self._failures: list[BaseException] = []
+        # The transitions that fill each chain's slice. The first is short if they may be slow.
+        slow = self._calls_python or any(function.work > 1e5 for function in functions)
+        self._counts = [1 if slow else 16] * len(chains)
+        self._deadline = math.inf
+        self._waiting: list[int] = []
+        self._lock = threading.Lock()
+        self._stopping = False
+        self._optimising: set[Any] = set()
 
-    def _work(self) -> None:
-        """Give the chains slices in turn, each with as many transitions as fill its time."""
-        try:
-            while True:
-                try:
-                    number, count = self._queue.popleft()
-                except IndexError:
-                    return
-                chain, began = self.chains[number], time.perf_counter()
-                done = chain.advance(count, self.rows[number], self.statistics[number])
-                if chain.abort[0]:
-                    return
-                if not chain.finished:
-                    fitting = int(done * SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
-                    self._queue.append((number, max(1, min(fitting, 30 * count))))
-        except BaseException as error:
-            self._failures.append(error)
-            self._abort()
-
-    def _abort(self) -> None:
+    def aim_at(self, draws: int) -> None:
+        """Set how many draws each chain is to have. Those that it makes don't depend on that."""
+        self.store.reserve(draws)
         for chain in self.chains:
-            chain.abort[0] = 1
+            chain.schedule = replace(chain.schedule, draws=draws)
+
+    def _advance(self, number: int, rows: np.ndarray, statistics: np.ndarray) -> None:
+        """One slice of a chain's work, whose draws go to the start of the arrays."""
+        chain, count, began = self.chains[number], self._counts[number], time.perf_counter()
+        done = chain.advance(count, rows, statistics, chain.drawn)
+        fitting = int(done * SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
+        self._counts[number] = max(1, min(fitting, 30 * count))
+
+    def _work(self, ended: queue.SimpleQueue[BaseException | None]) -> None:
+        """Give each slice to the chain that is furthest behind, so that a stop wastes few draws."""
+        try:
+            while not self._stopping:
+                with self._lock:
+                    if not self._waiting:
+                        break
+                    number = min(self._waiting, key=lambda n: self.chains[n].drawn)
+                    self._waiting.remove(number)
+                chain = self.chains[number]
+                with self.store.slice_of(number) as (rows, statistics):
+                    self._advance(number, rows, statistics)
+                if not chain.finished:
+                    with self._lock:
+                        self._waiting.append(number)
+            ended.put(None)
+        except BaseException as error:
+            ended.put(error)
 
     def progress(self) -> list[tuple[str, int, int]]:
         return [
@@ -93,51 +122,77 @@ class Run:
             for number, chain in enumerate(self.chains)
         ]
 
-    def keep_complete_draws(self) -> bool:
-        """After an interruption, cut the arrays to the largest full block. False if it is empty."""
-        drawn = np.array([chain.drawn for chain in self.chains])
-        length = max(drawn, key=lambda n: n * (drawn >= n).sum())
-        kept = drawn >= length
-        self.chains = [chain for chain, keep in zip(self.chains, kept, strict=True) if keep]
-        self.rows, self.statistics = (
-            array[slice(None) if kept.all() else kept, :length]
-            for array in (self.rows, self.statistics)
-        )
-        return bool(length)
-
-    def _optimise_what_pays(self, cpu_seconds: float) -> None:
+    def _optimise_what_pays(self, cpu_seconds: float, done: int) -> None:
         """Optimised code is about twice as fast. Take it where that outweighs compiling it."""
-        done, expected = (
-            sum(getattr(c, name) for c in self.chains) for name in ("completed", "expected")
-        )
-        remaining = cpu_seconds * (expected - done) / max(done, 50)
-        targets = [update.target for update in self.plan.updates]
-        weights = {f: f.work * (8 if f in targets else 1) for f in self.plan.functions()}
+        left = sum(chain.expected - chain.completed for chain in self.chains)
+        remaining = cpu_seconds * max(left, done) / max(done, 50)
+        calls = {f: n for update in self.plan.updates for f, n in update.calls().items()}
+        weights = {f: f.work * calls.get(f, 1) for f in self.plan.functions()}
         # The kernels' own work, which no compiling of ours shortens.
         whole = sum(weights.values()) + 8 * (300 + 3 * self.plan.layout.size)
         for function, weight in weights.items():
-            if 0.5 * remaining * weight / whole > function.seconds_to_optimise:
-                function.optimise()
+            seconds = function.seconds_to_optimise
+            if 0.5 * remaining * weight / whole > seconds and function not in self._optimising:
+                self._optimising.add(function)
+                if seconds < TICK_SECONDS:
+                    function.optimise()
+                else:
+                    # This thread has to stay free for Ctrl-C and for checkpoints.
+                    threading.Thread(target=function.optimise).start()
 
-    def finish(self, cores: int, report: Callable[[], None]) -> None:
-        """Run to the end, calling `report` now and then. On any error, all chains stop first."""
-        if any(update.step.calls_python for update in self.plan.updates):
-            cores = 1
-        workers = [threading.Thread(target=self._work) for _ in range(min(cores, len(self.chains)))]
-        began, wait = time.perf_counter(), 0.003
+    def _thread_count(self, cores: int) -> int:
+        return 1 if self._calls_python else cores
+
+    def finish(self, cores: int, report: Callable[[], None], deadline: float = math.inf) -> bool:
+        """Run to the end, calling `report` now and then. On any error, all chains stop first.
+
+        Returns False if `time.perf_counter()` reached the deadline before that.
+        """
+        self._deadline = deadline
+        self._waiting = [n for n, chain in enumerate(self.chains) if not chain.finished]
+        # Thread.join can't serve: interrupted, it may take a running thread for ended.
+        ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+        threads = min(self._thread_count(cores), len(self._waiting))
+        before = sum(chain.completed for chain in self.chains)
+        began, wait, running = time.perf_counter(), 0.003, 0
         try:
-            for worker in workers:
-                worker.start()
-            for worker in workers:
-                while worker.join(wait) or worker.is_alive():  # type: ignore[func-returns-value]
-                    self._optimise_what_pays((time.perf_counter() - began) * len(workers))
+            for _ in range(threads):
+                running += 1
+                threading.Thread(target=self._work, args=(ended,)).start()
+            while running and time.perf_counter() < deadline:
+                try:
+                    error = ended.get(timeout=wait)
+                except queue.Empty:
+                    done = sum(chain.completed for chain in self.chains) - before
+                    self._optimise_what_pays((time.perf_counter() - began) * threads, done)
+                    self.store.save(when_due=True)
                     report()
                     wait = min(2 * wait, TICK_SECONDS)
-        except BaseException:
-            self._abort()
-            for worker in workers:
-                if worker.ident:
-                    worker.join()
-            raise
-        if self._failures:
-            raise self._failures[0]
+                    continue
+                running -= 1
+                if error:
+                    raise error
+        finally:
+            self._stop(ended, running)
+            self.store.save()
+            self._collect()
+        return self.rows.shape[:2] == (len(self.chains), self.chains[0].schedule.draws)
+
+    def _stop(self, ended: queue.SimpleQueue[BaseException | None], running: int) -> None:
+        """Let the slices end. Those that take too long are aborted, and their work is lost."""
+        self._stopping = bool(running)
+        for aborting in (False, True) if running else ():
+            for chain in self.chains:
+                chain.abort[0] = aborting
+            end = time.perf_counter() + self.grace_seconds
+            with suppress(queue.Empty):
+                while running:
+                    ended.get(timeout=max(0.0, end - time.perf_counter()))
+                    running -= 1
+
+    def _collect(self) -> None:
+        """The chains that have draws, cut to the shortest: a slow one may be what shows a problem."""
+        counts = self.store.counts()
+        kept = [number for number, count in enumerate(counts) if count] or range(len(counts))
+        length = min(self.chains[0].schedule.draws, *[counts[number] for number in kept])
+        self.rows, self.statistics = self.store.draws(kept, length)

@@ -1,0 +1,5 @@
+"""`pm.load`."""
+
+from mixwell.results.storage import load
+
+__all__ = ["load"]

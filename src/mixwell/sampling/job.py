@@ -1,0 +1,48 @@
+"""All that decides a run's draws, before anything is compiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mixwell.model import Joint
+from mixwell.sampling.chain import Chain, Schedule
+from mixwell.sampling.plan import Plan
+from mixwell.sampling.start import place_chains
+from mixwell.sampling.steps import NUTS, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A checkpoint is matched against this, and a worker is sent it."""
+
+    joint: Joint
+    steps: Sequence[Step]
+    default: NUTS
+    var_names: Sequence[str] | None
+    chains: int
+    tune: int | None
+    thin: int
+    initvals: Any
+    # What a `SeedSequence` is made from: that itself changes as it is used.
+    entropy: Any
+
+    def seeds(self) -> list[np.random.SeedSequence]:
+        """One for the starting points, then one for each chain."""
+        return np.random.SeedSequence(self.entropy).spawn(self.chains + 1)
+
+    def plan(self) -> Plan:
+        return Plan(self.joint, self.steps, self.default, self.var_names)
+
+    def chain(self, plan: Plan, draws: int, seed: np.random.SeedSequence) -> Chain:
+        """A chain that has yet to be placed, or restored."""
+        tune = plan.default_tune() if self.tune is None else self.tune
+        return Chain(plan, Schedule(draws, tune, self.thin), seed)
+
+    def start(self, draws: int) -> list[Chain]:
+        """The chains, compiled and at their starting points."""
+        plan, (start_seed, *seeds) = self.plan(), self.seeds()
+        chains = [self.chain(plan, draws, seed) for seed in seeds]
+        place_chains(chains, self.initvals, np.random.default_rng(start_seed))
+        return chains
