@@ -74,6 +74,14 @@ class Operators:
         """The value as an array, given those of the variables that it depends on."""
         return self.functions["evaluate"]([self], inputs or {})[0]
 
+    def get_value(self) -> np.ndarray:
+        """The contents of a `pm.Data` or `pm.shared` variable."""
+        return self.eval()
+
+    def set_value(self, value: Any) -> None:
+        """Replace the contents of a `pm.Data` or `pm.shared` variable."""
+        self.functions["set_value"](self, value)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Node:
         if method != "__call__" or "out" in kwargs:
             raise TypeError(
@@ -98,7 +106,8 @@ class Operators:
         raise TypeError(
             "a model variable has no value while the model is being built, so it can't be a "
             "Python number: use the functions of pm.math, and to index an array by it, "
-            "pm.math.as_tensor(array)[variable]"
+            "pm.math.as_tensor(array)[variable]. A Polars column or a masked array goes on "
+            "the right of an operator: variable * column"
         )
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
-from mixwell.errors import ModelError, blaming, suggestion
-from mixwell.graph import Node, Substitution, placeholders
+from mixwell.errors import ModelError, blaming, refuse_keywords, suggestion
+from mixwell.graph import Node, Substitution, ancestors, placeholders
+from mixwell.graph.arrays import row_listener
 from mixwell.graph.interpret import frozen
-from mixwell.graph.node import DATA, current_lengths
+from mixwell.graph.node import DATA, PLACEHOLDER, current_lengths
+from mixwell.model import describe
 from mixwell.model.density import Density
+from mixwell.model.dimensions import Dimensions, Dims, as_dims
+from mixwell.model.generative import generative
+from mixwell.model.inputs import RowLabels, refuse_missing
 from mixwell.model.joint import Factor, Joint, Unknown
 
 _open_models: ContextVar[tuple[Model, ...]] = ContextVar("open_models", default=())
+
+
+def open_model() -> Model | None:
+    """The model of the innermost `with` block, if there is one."""
+    return _open_models.get()[-1] if _open_models.get() else None
 
 
 def current_model(model: Model | None = None) -> Model:
@@ -24,37 +34,67 @@ def current_model(model: Model | None = None) -> Model:
         if not isinstance(model, Model):
             raise TypeError(f"`model` must be a pm.Model, got {model!r}")
         return model
-    if not _open_models.get():
+    if (model := open_model()) is None:
         raise TypeError(
             "there is no model here: put this inside `with pm.Model():`, or pass `model=`"
         )
-    return _open_models.get()[-1]
+    return model
 
 
-class Model:
+def _set_open_models(models: tuple[Model, ...]) -> None:
+    _open_models.set(models)
+    row_listener.set(models[-1].row_labels.note if models else None)
+
+
+class Model(Dimensions):
     """A Bayesian model. Variables made inside `with pm.Model():` belong to it.
 
     `coords` maps the name of each dimension to its labels, for use as `dims=` of a variable.
     """
 
-    def __init__(self, *, coords: Mapping[str, Sequence[Any]] | None = None) -> None:
+    def __init__(self, *, coords: Mapping[str, Any] | None = None, **unknown: Any) -> None:
+        refuse_keywords("Model", unknown, ["coords"])
+        super().__init__()
         self.named_vars: dict[str, Node] = {}
-        self.coords: dict[str, Sequence[Any]] = dict(coords or {})
-        self.dims: dict[str, tuple[str, ...]] = {}
         self.unknowns: list[Unknown] = []
         self.factors: list[Factor] = []
         # What a trace records: the unknowns and the deterministics.
         self.outputs: dict[str, Node] = {}
-        # The leaf that stands for each observed variable, and its data.
+        # The leaf that stands for each observed variable, and its data, gaps filled by unknowns.
         self.observations: dict[Node, Node] = {}
-        self._density: tuple[list[Node], Density] | None = None
+        # For data with missing values: the data, and where they were when the model was built.
+        self.gaps: dict[str, tuple[Node, np.ndarray]] = {}
+        self.row_labels = RowLabels()
+        self._complete: set[Node] = set()
+        self._density: tuple[list[Node], list[Any], Density] | None = None
+        self.add_coords(coords or {})
 
     def __enter__(self) -> Self:
-        _open_models.set((*_open_models.get(), self))
+        _set_open_models((*_open_models.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
-        _open_models.set(_open_models.get()[:-1])
+        _set_open_models(_open_models.get()[:-1])
+
+    def __repr__(self) -> str:
+        return describe.as_text(self)
+
+    str_repr = __repr__
+
+    def _repr_html_(self) -> str:
+        return describe.as_html(self)
+
+    def to_graphviz(self, *, var_names: Iterable[str] | None = None, graph_attr: Any = None) -> Any:
+        """The model as a `graphviz.Digraph`, which a notebook shows as a diagram."""
+        return describe.as_graphviz(self, var_names, graph_attr)
+
+    def __getattr__(self, name: str) -> Node:
+        """`model.x` is `model["x"]`."""
+        variables = vars(self).get("named_vars", {})
+        if name not in variables:
+            hint = suggestion(name, [*variables, *(x for x in dir(type(self)) if x[0] != "_")])
+            raise AttributeError(f"the model has no variable or attribute {name!r}. {hint}")
+        return variables[name]
 
     def __getitem__(self, name: str) -> Node:
         if name not in self.named_vars:
@@ -70,11 +110,54 @@ class Model:
     def free_RVs(self) -> list[Node]:  # noqa: N802
         return [unknown.node for unknown in self.unknowns]
 
-    def shape_of(self, dims: Sequence[str]) -> tuple[int, ...]:
-        for dim in dims:
-            if dim not in self.coords:
-                raise ModelError(f"the model has no coords {dim!r}. {suggestion(dim, self.coords)}")
-        return tuple(len(self.coords[dim]) for dim in dims)
+    @property
+    def observed_RVs(self) -> list[Node]:  # noqa: N802
+        return [leaf for leaf in self.observations if leaf.name and leaf.name not in self.gaps]
+
+    @property
+    def basic_RVs(self) -> list[Node]:  # noqa: N802
+        return self.free_RVs + self.observed_RVs
+
+    @property
+    def unobserved_RVs(self) -> list[Node]:  # noqa: N802
+        return list(self.outputs.values())
+
+    @property
+    def deterministics(self) -> list[Node]:
+        free = set(self.free_RVs)
+        return [node for node in self.outputs.values() if node not in free]
+
+    @property
+    def potentials(self) -> list[Node]:
+        return [factor.value for factor in self.factors if factor.distribution is None]
+
+    @property
+    def data_vars(self) -> list[Node]:
+        return [node for node in self.named_vars.values() if node.op is DATA]
+
+    # In PyMC a variable has a twin that holds its value. Here it is its own.
+    value_vars = free_RVs
+
+    @property
+    def rvs_to_values(self) -> dict[Node, Node]:
+        return {node: node for node in self.free_RVs} | self.observations
+
+    @property
+    def named_vars_to_dims(self) -> Mapping[str, Sequence[str | None]]:
+        return self.dims
+
+    def current_observed(self) -> list[Node]:
+        """The observed variables, less the known parts of those whose rows have changed since."""
+        outdated = set()
+        for name, (values, missing) in self.gaps.items():
+            if values.resizable or any(x.resizable for x in self[name].attrs[0].about.nodes()):
+                shapes = {
+                    generative({name: self[name]}).outputs[name].shape,
+                    current_lengths(values),
+                }
+                if shapes != {missing.shape}:
+                    outdated.add(f"{name}_observed")
+        return [leaf for leaf in self.observations if leaf.name and leaf.name not in outdated]
 
     def check_name(self, name: str) -> None:
         if not isinstance(name, str) or not name:
@@ -89,23 +172,27 @@ class Model:
                 f"{name!r} can't name a variable: it names a dimension, or holds a '/'"
             )
 
-    def add_name(self, name: str, node: Node, dims: Sequence[str] | None = None) -> Node:
+    def add_name(self, name: str, node: Node, dims: Dims = None) -> Node:
         self.check_name(name)
         if dims is not None:
             with blaming(name):
-                shape = current_lengths(node)
-                if len(dims) != len(shape) or any(
-                    dim in self.coords and len(self.coords[dim]) != n
-                    for dim, n in zip(dims, shape, strict=True)
-                ):
-                    raise ModelError(f"its shape {shape} doesn't match its dims {tuple(dims)}")
-            self.dims[name] = tuple(dims)
+                self.attach_dims(name, current_lengths(node), as_dims(dims) or ())
         self.named_vars[name] = node
         return node
 
-    def add_unknown(self, unknown: Unknown, dims: Sequence[str] | None = None) -> Node:
+    def check_inputs(self, factor: Factor) -> None:
+        """Raise for a missing value in a predictor, or for tables whose rows don't line up."""
+        nodes = factor.nodes()
+        if not any(node.resizable for node in nodes):
+            refuse_missing(nodes, self._complete)
+            self.row_labels.check(nodes)
+
+    def add_unknown(self, unknown: Unknown, dims: Dims = None) -> Node:
         with blaming(unknown.name):
             unknown.full_transform()[0].free_shape(current_lengths(unknown.node))
+            self.check_inputs(unknown.prior_factor())
+        if unknown.node.op is PLACEHOLDER:
+            unknown.node.attrs[0].about = unknown.prior
         self.outputs[unknown.name] = self.add_name(unknown.name, unknown.node, dims)
         self.unknowns.append(unknown)
         return unknown.node
@@ -114,28 +201,41 @@ class Model:
         """Multiply the density by a factor over any expression, such as a slice of an array."""
         with blaming(factor.name):
             factor.validate()
+            self.check_inputs(factor)
         self.factors.append(factor)
 
     def freeze(self) -> Joint:
         """A snapshot with today's data, checked again if that data can have changed."""
         rebuild = Substitution(visit=frozen)
+        for name, (values, missing) in self.gaps.items():
+            if values.resizable and not np.array_equal(np.isnan(rebuild(values).value), missing):  # type: ignore[arg-type]
+                raise ModelError(
+                    f"{name!r}: its data's missing values have moved since the model was built, "
+                    "which changes the unknowns: build the model again"
+                )
         observed = {}
         for leaf, data in self.observations.items():
-            rebuild.rebuilt[leaf] = rebuild(data)
-            if leaf.name:
+            with blaming(str(leaf.name)):
+                rebuild.rebuilt[leaf] = rebuild(data)
+            if leaf.name and leaf.name not in self.gaps:
                 observed[leaf.name] = rebuild(data)
-        has_data = any(node.op is DATA for node in self.named_vars.values())
+        complete: set[Node] = set()
+
+        def check_again(before: Factor, factor: Factor) -> None:
+            if any(node.resizable for node in before.nodes()):
+                factor.validate()
+                refuse_missing(factor.nodes(), complete)
+                self.row_labels.check(factor.nodes())
+
         unknowns, factors, outputs = [], [], {}
         for unknown in self.unknowns:
             with blaming(unknown.name):
                 unknowns.append(unknown.map(rebuild))
-                if has_data:
-                    unknowns[-1].prior.validate()
+                check_again(unknown.prior_factor(), unknowns[-1].prior_factor())
         for factor in self.factors:
             with blaming(factor.name):
                 factors.append(factor.map(rebuild))
-                if has_data:
-                    factors[-1].validate()
+                check_again(factor, factors[-1])
         for name, node in self.outputs.items():
             with blaming(name):
                 outputs[name] = rebuild(node)
@@ -145,15 +245,32 @@ class Model:
                 raise ModelError(f"the variable {leaf.name!r} belongs to another model")
         return Joint(unknowns, factors, outputs, observed)
 
+    def density(self) -> Density:
+        """The compiled joint density, kept for as long as the model and its data stay the same."""
+
+        def state(data: list[Node]) -> list[Any]:
+            return [*self.unknowns, *self.factors, *(leaf.attrs[0].contents for leaf in data)]
+
+        if self._density is None or self._density[1] != state(self._density[0]):
+            factors = [unknown.prior_factor() for unknown in self.unknowns] + self.factors
+            nodes = ancestors([node for factor in factors for node in factor.nodes()])
+            data = [node for node in nodes if node.op is DATA]
+            self._density = data, state(data), Density(self.freeze())
+        return self._density[2]
+
     def logp_and_grad(self, point: Mapping[Any, Any]) -> tuple[float, dict[str, np.ndarray]]:
         """The joint log density with every constant, and its gradient in each continuous unknown.
 
         Both are in the variables' own units: no Jacobian is included.
         """
-        state: list[Any] = [
-            x.attrs[0].contents if x.op is DATA else x for x in self.named_vars.values()
-        ]
-        state += self.factors
-        if self._density is None or self._density[0] != state:
-            self._density = state, Density(self.freeze())
-        return self._density[1](point)
+        return self.density()(point)
+
+    def compile_logp(self) -> Callable[[Mapping[Any, Any]], float]:
+        """The joint log density as a function of a point, in the variables' own units."""
+        return lambda point: self.logp_and_grad(point)[0]
+
+    def to_jax(self) -> Any:
+        """The joint log density as a JAX function of a point. It switches JAX to float64."""
+        from mixwell.model.jax_density import to_jax
+
+        return to_jax(self.freeze())

@@ -1,7 +1,7 @@
 """The calls that put named variables into a model."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,23 @@ from mixwell.distributions import Distribution
 from mixwell.distributions.bounded import Flat
 from mixwell.distributions.domains import real_vector
 from mixwell.distributions.transforms import Chain, Transform
-from mixwell.errors import ModelError, blaming, refuse_keywords, suggestion
-from mixwell.graph import Node, as_node, constant, placeholder, placeholders
-from mixwell.graph.node import DATA, Tag, data, label, replace_data
+from mixwell.errors import ModelError, at_position, blaming, first_position, refuse_keywords
+from mixwell.graph import (
+    Node,
+    Substitution,
+    as_node,
+    constant,
+    evaluate_batch,
+    placeholder,
+    placeholders,
+)
+from mixwell.graph.interpret import frozen
+from mixwell.graph.node import PLACEHOLDER, Tag, current_lengths, label
+from mixwell.model.dimensions import DimNames, Dims, as_dims
+from mixwell.model.generative import Variable, lengths_now
 from mixwell.model.joint import Factor, Unknown
 from mixwell.model.model import Model, current_model
 
-Dims = str | Sequence[str] | None
 _AUTOMATIC: Any = object()
 _KEYWORDS = (
     "observed",
@@ -35,7 +45,7 @@ class Family:
     """`pm.Normal` and its kin: a call adds a variable to the model, and `.dist` only describes one."""
 
     def __init__(self, distribution: type[Distribution]) -> None:
-        self.dist = distribution.dist
+        self.dist, self._needs_shape = distribution.dist, distribution.needs_shape
         self.__name__, self.__doc__ = distribution.__name__, distribution.__doc__
         self._keywords = [*inspect.signature(distribution).parameters, *_KEYWORDS]
         if "sigma" in self._keywords:
@@ -52,42 +62,57 @@ class Family:
         initval: Any = None,
         model: Model | None = None,
         **parameters: Any,
-    ) -> Node:
-        model, dims = current_model(model), _as_dims(dims)
+    ) -> Any:
+        model = current_model(model)
         model.check_name(name)
-        with blaming(name):
+        with blaming(name), model:
+            initval = parameters.pop("testval", initval)
             refuse_keywords(self.__name__, parameters, self._keywords)
-            if dims and observed is None and not {"shape", "size"} & parameters.keys():
-                parameters["shape"] = model.shape_of(dims)
+            dims = as_dims(dims)
+            values = None if observed is None else _as_data(observed, dims)
+            if parameters.get("shape") is None and parameters.get("size") is None:
+                if values is not None and self._needs_shape:
+                    parameters["shape"] = values.shape
+                elif values is None and dims:
+                    is_new = any(dim not in model.coords for dim in dims)
+                    implied = self.dist(*args, **parameters).shape if is_new else ()
+                    parameters["shape"] = model.shape_of(dims, implied)
             distribution = self.dist(*args, **parameters)
-            if observed is None:
+            if values is None:
                 unknown = _unknown(name, distribution, transform, default_transform, initval)
-            else:
-                observed = as_node(observed)
-                if placeholders([observed]):
-                    raise TypeError(
-                        "observed data can't depend on a random variable: "
-                        "use pm.Potential(name, pm.logp(distribution, expression))"
-                    )
-        if observed is None:
-            return model.add_unknown(unknown, dims)
-        if observed.value is not None and np.isnan(observed.value).any():
-            return _impute(model, name, distribution, observed, dims)
-        return _observe(model, name, distribution, observed, dims)
+        if values is None:
+            node = model.add_unknown(unknown, dims)
+        elif (missing := np.isnan(_today(values))).any():
+            node = _impute(model, name, distribution, values, missing, dims)
+        else:
+            node = _observe(model, name, distribution, values, dims)
+        return distribution.published(
+            node, lambda suffix, x: Deterministic(f"{name}_{suffix}", x, model)
+        )
 
     def __repr__(self) -> str:
         return f"<distribution family {self.__name__}>"
 
 
-def _as_dims(dims: Dims) -> Sequence[str] | None:
-    return (dims,) if isinstance(dims, str) else dims
+def _today(values: Node) -> np.ndarray:
+    return values.value if values.value is not None else evaluate_batch([values], {}, 1)[0][0]
 
 
-def _leaf(name: str, distribution: Distribution, shape: Sequence[Any]) -> Node:
-    leaf = placeholder(name, shape, "int" if distribution.is_discrete else "float")
-    if leaf.name:
-        leaf.attrs[0].about = distribution
-    return leaf
+def _as_data(observed: Any, dims: DimNames | None) -> Node:
+    if dims and hasattr(type(observed), "dims") and set(observed.dims) == set(dims):
+        observed = observed.transpose(*dims)  # An xarray's axes go by their names.
+    values = as_node(observed)
+    if placeholders([values]):
+        raise TypeError(
+            "observed data can't depend on a random variable: "
+            "use pm.Potential(name, pm.logp(distribution, expression))"
+        )
+    return values
+
+
+def _leaf(name: str, distribution: Distribution, shape: Sequence[Any], **recipe: Any) -> Node:
+    kind: Any = "int" if distribution.is_discrete else "float"
+    return PLACEHOLDER(*shape, attrs=(Variable(name, kind, about=distribution, **recipe),))
 
 
 def _unknown(name: str, prior: Distribution, transform: Any, default: Any, initval: Any) -> Unknown:
@@ -96,53 +121,98 @@ def _unknown(name: str, prior: Distribution, transform: Any, default: Any, initv
         raise TypeError(f"a transform comes from pm.distributions.transforms, got {chosen[-1]!r}")
     if chosen and prior.is_discrete:
         raise ModelError("a discrete variable can't be transformed")
+    constraint = Chain(chosen) if len(chosen) > 1 else chosen[0] if chosen else None
     return Unknown(
         name,
-        _leaf(name, prior, prior.shape),
+        _leaf(name, prior, prior.shape, constraint=constraint),
         prior,
-        Chain(chosen) if len(chosen) > 1 else chosen[0] if chosen else None,
+        constraint,
         uses_default_transform=default is _AUTOMATIC and transform is not None,
         initval=initval,
     )
 
 
-def _observe(model: Model, name: str, distribution: Distribution, values: Node, dims: Any) -> Node:
-    factor, leaf = Factor(name, distribution, values), _leaf(name, distribution, values.shape)
+def _observed_leaf(
+    model: Model, name: str, distribution: Distribution, values: Node, dims: DimNames | None
+) -> Node:
+    spread, lengths = list(values.shape), model.dim_lengths
+    for axis, dim in enumerate((dims or ())[: values.ndim]):
+        if dim and isinstance(lengths.get(dim), Node):
+            spread[axis] = lengths[dim]
+    natural = lengths_now(distribution.natural_shape)
+    return _leaf(name, distribution, values.shape, parameter_shape=natural, spread_over=(*spread,))
+
+
+def _observe(
+    model: Model,
+    name: str,
+    distribution: Distribution,
+    values: Node,
+    dims: DimNames | None,
+    part: Node | None = None,
+) -> Node:
+    factor = Factor(name, distribution, values)
     with blaming(name):
-        factor.validate()
+        # Replaceable data is checked as it is now, so that the error points at this line.
+        (factor.map(Substitution(visit=frozen)) if values.resizable else factor).validate()
+        model.check_inputs(factor)
+    if part is None:
+        leaf = _observed_leaf(model, name, distribution, values, dims)
+    else:
+        leaf = _leaf(name, distribution, values.shape, part=part)
     model.add_name(name, leaf, dims)
     model.factors.append(factor)
     model.observations[leaf] = values
     return leaf
 
 
-def _impute(model: Model, name: str, distribution: Distribution, values: Node, dims: Any) -> Node:
+def _impute(
+    model: Model,
+    name: str,
+    distribution: Distribution,
+    values: Node,
+    missing: np.ndarray,
+    dims: DimNames | None,
+) -> Node:
     """An array that is part data and part unknown, under PyMC's names for the parts."""
-    assert values.value is not None
-    missing = np.isnan(values.value)
+    shape = current_lengths(values)
     with blaming(name):
-        Factor(name, distribution, placeholder(name, values.shape)).validate()
+        Factor(name, distribution, placeholder(name, shape)).validate()
         if distribution.event_shape and distribution.support is not real_vector:
             raise ModelError(f"{type(distribution).__name__} data can't have missing values")
-    if not values.ndim:
+        if not distribution.event_shape:
+            _check_around_gaps(distribution, values, missing)
+        model.check_inputs(Factor(name, distribution, mw.zeros(shape)))
+        model.row_labels.check([values, *distribution.nodes()])
+    if not shape:
         return model.add_unknown(Unknown(name, _leaf(name, distribution, ()), distribution), dims)
+    whole = model.add_name(name, _observed_leaf(model, name, distribution, values, dims), dims)
     if distribution.event_shape:
         prior: Distribution = Flat.dist()
     else:
-        prior = distribution.at(values.shape, missing)
-        _observe(
-            model,
-            f"{name}_observed",
-            distribution.at(values.shape, ~missing),
-            values[~missing],
-            None,
-        )
+        prior, seen = distribution.at(shape, missing), distribution.at(shape, ~missing)
+        _observe(model, f"{name}_observed", seen, values[~missing], None, whole[~missing])
     part = f"{name}_unobserved"
-    gaps = model.add_unknown(Unknown(part, _leaf(part, prior, (int(missing.sum()),)), prior))
-    whole = mw.set_at(np.nan_to_num(values.value), missing, gaps).astype(gaps.dtype)
+    gaps = _leaf(part, prior, (int(missing.sum()),), part=whole[missing])
+    model.add_unknown(Unknown(part, gaps, prior))
+    known = mw.where(missing, 0.0, values)
+    model.observations[whole] = mw.set_at(known, missing, gaps).astype(gaps.dtype)
+    model.outputs[name], model.gaps[name] = whole, (values, missing)
     if distribution.event_shape:
-        model.add_factor(Factor(name, distribution, whole))
-    return Deterministic(name, whole, model, dims)
+        model.factors.append(Factor(name, distribution, whole))
+    return whole
+
+
+def _check_around_gaps(distribution: Distribution, values: Node, missing: np.ndarray) -> None:
+    """Check the support here, where a position is still one in the user's array."""
+    support = distribution.support.fixed()
+    inside = support.contains(constant(today := _today(values))).value
+    if inside is not None and (outside := (inside == 0) & ~missing).any():
+        position = first_position(outside)
+        raise ModelError(
+            f"the data must be {support.description}, "
+            f"but has {today[position]:g}{at_position(position)}"
+        )
 
 
 def Deterministic(name: str, var: Any, model: Model | None = None, dims: Dims = None) -> Node:  # noqa: N802
@@ -151,7 +221,7 @@ def Deterministic(name: str, var: Any, model: Model | None = None, dims: Dims = 
     model.check_name(name)
     with blaming(name):
         node = label(var, attrs=(Tag(name),))
-    model.outputs[name] = model.add_name(name, node, _as_dims(dims))
+    model.outputs[name] = model.add_name(name, node, dims)
     return node
 
 
@@ -162,31 +232,4 @@ def Potential(name: str, var: Any, model: Model | None = None, dims: Dims = None
     with blaming(name):
         node = label(var, attrs=(Tag(name),))
     model.add_factor(Factor(name, None, node))
-    return model.add_name(name, node, _as_dims(dims))
-
-
-def Data(name: str, value: Any, *, dims: Dims = None, model: Model | None = None) -> Node:  # noqa: N802
-    """Data that `set_data` can replace later, with other lengths too."""
-    model = current_model(model)
-    model.check_name(name)
-    with blaming(name):
-        node = data(name, value)
-    return model.add_name(name, node, _as_dims(dims))
-
-
-def set_data(new_data: Mapping[str, Any], model: Model | None = None) -> None:
-    """Replace the contents of `Data` variables, by name. If one is refused, none is replaced."""
-    model = current_model(model)
-    leaves = {name: node for name, node in model.named_vars.items() if node.op is DATA}
-    contents = {}
-    for name, value in new_data.items():
-        if name not in leaves:
-            raise ModelError(f"the model has no pm.Data named {name!r}. {suggestion(name, leaves)}")
-        with blaming(name):
-            contents[name] = constant(value)
-            if contents[name].ndim != leaves[name].ndim:
-                raise ModelError(
-                    f"it was shaped {leaves[name].lengths}, and can't become {contents[name].lengths}"
-                )
-    for name, value in contents.items():
-        replace_data(leaves[name], value)
+    return model.add_name(name, node, dims)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ import xarray as xr
 from mixwell.errors import suggestion
 
 SAMPLE_DIMS = ("chain", "draw")
+# Where `trace["x"]` looks, in turn.
+_DRAW_GROUPS = ("posterior", "predictions", "posterior_predictive", "prior", "prior_predictive")
 
 
 class Trace(xr.DataTree):
@@ -24,56 +27,85 @@ class Trace(xr.DataTree):
 
     def __getitem__(self, key: Any) -> Any:
         # xarray builds child nodes with this class too, and they must keep its own meaning.
-        if isinstance(key, str) and self.is_root and "posterior" in self.children:
-            posterior = self.children["posterior"].variables
-            if (
-                key not in self.children
-                and key not in self.variables
-                and "/" not in key
-                and key != "."
-            ):
-                if key not in posterior:
-                    raise KeyError(
-                        f"the trace has no {key!r}. {suggestion(key, [*map(str, posterior), *self.children])}"
-                    )
-                values = posterior[key].values
-                pooled = posterior[key].dims[:2] == SAMPLE_DIMS
-                return (
-                    values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
-                    if pooled
-                    else values
-                )
-        return super().__getitem__(key)
+        if not isinstance(key, str) or not self.is_root or "/" in key or key == ".":
+            return super().__getitem__(key)
+        children = self.children
+        groups = [children[title].variables for title in _DRAW_GROUPS if title in children]
+        if not groups or key in children or key in self.variables:
+            return super().__getitem__(key)
+        for variables in groups:
+            if key in variables:
+                values = variables[key].values
+                if variables[key].dims[:2] != SAMPLE_DIMS:
+                    return values
+                return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+        known = [str(name) for variables in groups for name in variables]
+        raise KeyError(f"the trace has no {key!r}. {suggestion(key, [*known, *children])}")
+
+    @classmethod
+    def of_groups(cls, groups: Mapping[str, xr.Dataset]) -> "Trace":
+        return cls(children={title: cls(dataset) for title, dataset in groups.items()})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file that `pm.load` and ArviZ open. An existing file is replaced atomically."""
+        # storage imports this module.
+        from mixwell.results.storage import save
+
+        save(self, path)
+
+    def extend(self, other: xr.DataTree, join: str = "left") -> None:
+        """Add the groups of another trace. With `join="right"`, they replace any of the same name."""
+        if join not in ("left", "right"):
+            raise ValueError(f"join must be 'left' or 'right', got {join!r}")
+        for title, child in other.children.items():
+            if join == "right" or title not in self.children:
+                self[title] = Trace(child.to_dataset())
 
 
 def group(
     arrays: Mapping[str, np.ndarray],
-    dims: Mapping[str, Sequence[str]],
+    dims: Mapping[str, Sequence[str | None]],
     coords: Mapping[str, Any],
     sampled: bool = True,
     attrs: Mapping[str, Any] | None = None,
 ) -> xr.Dataset:
-    """A group of a trace. `sampled` arrays start with the chain and draw axes."""
+    """A group of a trace. `sampled` arrays start with the chain and draw axes.
+
+    After `set_data`, arrays may disagree about a dimension's length. The later ones get their own.
+    """
     leading = SAMPLE_DIMS if sampled else ()
-    variables, labels = {}, {}
+    variables: dict[str, xr.Variable] = {}
+    labels: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
-        own = dims.get(name) or [f"{name}_dim_{i}" for i in range(array.ndim - len(leading))]
-        variables[name] = xr.Variable((*leading, *own), array, fastpath=True)
-        for dim, length in zip(variables[name].dims, array.shape, strict=True):
+        wanted, own = [*leading, *dims.get(name, ()), *[None] * array.ndim], []
+        for axis, (dim, length) in enumerate(zip(wanted, array.shape, strict=False)):
+            if dim is None or (dim in labels and len(labels[dim]) != length):
+                dim = f"{name}_dim_{axis - len(leading)}"
             if dim not in labels:
-                fits = dim in coords and len(coords[str(dim)]) == length
-                labels[dim] = np.asarray(coords[str(dim)]) if fits else np.arange(length)
+                fits = dim in coords and len(coords[dim]) == length
+                labels[dim] = np.asarray(coords[dim]) if fits else np.arange(length)
+            own.append(dim)
+        variables[name] = xr.Variable(own, array, fastpath=True)
     return xr.Dataset(variables, labels, dict(attrs or {}))
+
+
+def draws_group(trace: Any) -> xr.Dataset:
+    """A trace's posterior, or else its first group of draws. A group stands for itself."""
+    if isinstance(trace, xr.DataTree):
+        drawn = [trace.children[title] for title in _DRAW_GROUPS if title in trace.children]
+        return (drawn or [trace])[0].to_dataset()
+    if isinstance(trace, xr.DataArray):
+        return trace.to_dataset(name=trace.name or "x")
+    if not isinstance(trace, xr.Dataset):
+        raise TypeError(f"expected a Trace with draws in it, got {type(trace).__name__}")
+    return trace
 
 
 def posterior_of(trace: Any, var_names: str | Sequence[str] | None = None) -> xr.Dataset:
     """The draws of a trace, or of one of its groups. A name after `~` is left out."""
-    if isinstance(trace, xr.DataTree):
-        trace = trace.children.get("posterior", trace).to_dataset()
-    elif isinstance(trace, xr.DataArray):
-        trace = trace.to_dataset(name=trace.name or "x")
-    if not isinstance(trace, xr.Dataset) or not set(SAMPLE_DIMS) <= set(trace.dims):
-        raise TypeError(f"expected a Trace with draws in it, got {type(trace).__name__}")
+    trace = draws_group(trace)
+    if not set(SAMPLE_DIMS) <= set(trace.dims):
+        raise TypeError(f"expected draws along `chain` and `draw`, got only {tuple(trace.dims)}")
     if var_names is not None:
         names = (
             [var_names]

@@ -22,6 +22,10 @@ class NoExactDrawsError(SamplingError):
     """A distribution is improper or has no generator, or its constraints too rarely hold."""
 
 
+class RareConstraintError(NoExactDrawsError):
+    """Too few forward draws have a positive density."""
+
+
 @dataclass
 class PriorDraws:
     """`values` has each unknown's draws, in float64 with the draws on axis 0.
@@ -139,7 +143,7 @@ def draw_prior(joint: Joint, count: int, rng: np.random.Generator) -> PriorDraws
         wanted = math.ceil((count - accepted) * (tried + 1) / (accepted + 1))
         if tried >= 1000 and tried + wanted > max(_MOST_NUMBERS / size, _MOST_TRIES * count):
             (name, cause), _ = lost.most_common(1)[0]
-            raise NoExactDrawsError(
+            raise RareConstraintError(
                 f"only {accepted} of {tried} forward draws were valid, "
                 f"mostly because of the {cause} of {name!r}"
             )
