@@ -1,0 +1,44 @@
+"""The keywords of PyMC's `sample` that mixwell has no use of its own for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mixwell.api.comparison import compute_log_likelihood
+from mixwell.errors import refuse_keywords
+from mixwell.model import Model
+from mixwell.results import Trace
+
+# These choose among PyMC's back ends, starts and displays. None changes what is sampled, and a
+# Trace serves both as an InferenceData and, through `trace["x"]`, as the older MultiTrace.
+_WITHOUT_EFFECT = ["return_inferencedata", "init", "n_init", "jitter_max_retries", "nuts_sampler", "backend", "compile_kwargs", "mp_ctx", "blas_cores", "progressbar_theme", "keep_warning_stat"]
+
+
+@dataclass
+class PymcKeywords:
+    target_accept: float | None = None
+    max_treedepth: int | None = None
+    log_likelihood: Any = False
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any]) -> "PymcKeywords":
+        """Remove PyMC's keywords from those given."""
+        for name in _WITHOUT_EFFECT:
+            keywords.pop(name, None)
+        if not keywords.pop("discard_tuned_samples", True):
+            raise ValueError(
+                "discard_tuned_samples=False is PyMC's: mixwell keeps no warm-up draws"
+            )
+        nuts = {"max_treedepth": keywords.pop("max_treedepth", None)}
+        for name in ("nuts", "nuts_kwargs", "nuts_sampler_kwargs"):
+            given = keywords.pop(name, None) or {}
+            refuse_keywords(name, given, ["target_accept", "max_treedepth"])
+            nuts |= given
+        idata = keywords.pop("idata_kwargs", None) or {}
+        refuse_keywords("idata_kwargs", idata, ["log_likelihood"])
+        return cls(**nuts, **idata)
+
+    def finish(self, trace: Trace, model: Model) -> Trace:
+        if self.log_likelihood:
+            names = None if self.log_likelihood is True else self.log_likelihood
+            compute_log_likelihood(trace, var_names=names, model=model, progressbar=False)
+        return trace
