@@ -11,7 +11,7 @@ PLAN = np.dtype(
         for name in (
             "kernels",  # the address of each kernel's record
             "kernel_count",
-            "recorder",  # the `entry` of a function (row, values), or 0 to store the values as they are
+            "recorder",  # the `entry` of a function (row, values, _, generator); 0 stores the values
             "row_size",
             "thin",
             "completed",  # counts transitions, for the progress display
@@ -57,7 +57,7 @@ def advance(address: int, count: int, rows: int, statistics: int) -> int:
         if rows:
             row = rows + 8 * draw * plan.row_size
             if plan.recorder:
-                k.status = run(k, plan.recorder, row, 0)
+                k.status = run(k, plan.recorder, row, k.generator)
                 if k.status:
                     return draw
             else:
