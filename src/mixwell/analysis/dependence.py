@@ -60,6 +60,13 @@ def padded_axes(array: Node, ndim: int) -> Node:
     return array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
+def anonymous(node: Node) -> Node:
+    """An index without the name of its array, so that `mu[z]` and `sigma[z]` share it."""
+    if node.op is not CHECKED_INDEX:
+        return node
+    return CHECKED_INDEX(*node.args, attrs=("an array", *node.attrs[1:]))
+
+
 def rearranged(node: Node, table: Node) -> Node:
     """Do to a table, shaped like the node's argument plus a last axis, what the node does."""
     width = table.shape[-1]
@@ -71,7 +78,7 @@ def rearranged(node: Node, table: Node) -> Node:
     if node.op is RESHAPE:
         return compact(table.reshape((*node.shape, width)))
     more = {TRANSPOSE: (node.ndim,), SLICE: (WHOLE,), GATHER: ()}[node.op]
-    return compact(node.op(table, *node.args[1:], attrs=node.attrs + more))
+    return compact(node.op(table, *map(anonymous, node.args[1:]), attrs=node.attrs + more))
 
 
 def into_last_axis(table: Node, axes: Sequence[int]) -> Node:
