@@ -31,4 +31,6 @@ def __getattr__(name: str) -> Any:
         if name in getattr(module, "__all__", ()):
             return getattr(module, name)
         known += getattr(module, "__all__", ())
-    raise AttributeError(f"mixwell has no {name!r}. {suggestion(name, known)}")
+    from mixwell.api.pymc_names import lacking
+
+    raise AttributeError(lacking(name) or f"mixwell has no {name!r}. {suggestion(name, known)}")

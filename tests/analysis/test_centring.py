@@ -37,7 +37,7 @@ def test_any_centring_describes_the_same_density(seed):
     assert {effect.unknown.name for effect in centred.block.effects} == {"early", "middle", "low"}
     size = plain.block.size
     settings = padded_zeros(Port.size(centred.block.settings))
-    settings[:] = rng.uniform(-1, 1, settings.size)
+    settings[:] = rng.uniform(0, 1, settings.size)
     position, other, values, slopes, density = (padded_zeros(size + 1) for _ in range(5))
 
     def plain_position(w):

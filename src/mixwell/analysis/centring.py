@@ -1,13 +1,15 @@
-"""Automatic centring of hierarchical effects (after Gorinova, Moore and Hoffman 2020).
+"""Automatic centring of hierarchical effects.
 
-An effect x with location m and scale s is sampled through w, where
+Let an effect be x = m + s e, with location m, scale s and a standardised e. If the data acted on x
+like a normal likelihood of precision q, whose slope at x₀ is h, then given m and s
 
-    x - m = (w - c m) (s / s₀)^(1 - c).
+    e = t² s (h + q (x₀ - m)) + t w,   where t = (1 + q s²)^-½,
 
-With centredness c = 1, w is x itself, which suits an effect that the data pins down. With c = 0 it
-is the standardised effect, which suits one that the prior dominates. Each element has its own c.
-It and s₀ are inputs of the compiled code, which warm-up sets. An effect that the user has written
-as s × z, with z standardised, is moved the other way by the same formula.
+for a standard normal w. The sampler moves w. That is the non-centred form where q s² is small and
+the centred form where it is large, so one map suits the mouth of a funnel and its neck alike
+(after Kleppe 2019, on dynamic rescaling). Each element has its own q, h and x₀: inputs of the
+compiled code, which warm-up fits. Any values give the same posterior. An effect that the user has
+written as s × z is treated the same way.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,65 +57,74 @@ class Recentrable(Unknown):
     """An unknown whose kernel can choose its centring."""
 
 
+class Settings(NamedTuple):
+    """Expressions or arrays. With `fitted` and all else zero, the effect is as it was written."""
+
+    fitted: Any
+    precision: Any
+    slope: Any
+    anchor: Any
+
+
 class Effect:
-    """One unknown array and its settings. Settings of zero leave it as it was written."""
+    """One unknown array, as a function of its free coordinate w and its settings."""
 
     def __init__(self, unknown: Unknown, outer_scale: Node | None = None) -> None:
         self.unknown, self.written_centred = unknown, outer_scale is None
-        self.logarithmic = type(unknown.prior).__name__ == "LogNormal"
-        self._location_name, scale_name = _PARAMETERS[type(unknown.prior).__name__]
-        self.location: Node = getattr(unknown.prior, self._location_name)
-        self.own_scale: Node = getattr(unknown.prior, scale_name)
-        self.scale = self.own_scale if outer_scale is None else outer_scale
-        self.free = placeholder(unknown.name, unknown.node.shape)
-        # 1 - c if it was written centred, and otherwise -c.
-        self.power = placeholder("power", unknown.node.shape)
-        self.log_reference = placeholder("log reference scale", self.scale.shape)
+        self._logarithmic = type(unknown.prior).__name__ == "LogNormal"
+        self._parameters = _PARAMETERS[type(unknown.prior).__name__]
+        self.location, self._own_scale = (getattr(unknown.prior, name) for name in self._parameters)
+        self.scale = self._own_scale if outer_scale is None else self._own_scale * outer_scale
+        shape = unknown.node.shape
+        self.free = placeholder(unknown.name, shape)
+        self.settings = Settings(placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)])
+        centre, self.spread = self.conditional(self.location, self.scale, self.settings)
+        self.standardised = centre + self.spread * self.free
 
-        self.log_stretch = self.power * (mw.log(self.scale) - self.log_reference)
-        self._shift = (1.0 - self.power) * self.location
-        self.deviation = (self.free - self._shift) * mw.exp(self.log_stretch)
+    def conditional(self, location: Any, scale: Any, settings: Settings) -> tuple[Any, Any]:
+        """The mean and sd of e that the settings stand for."""
+        # No prior precision and a unit one from the data make w the same as x.
+        as_written = 1.0 - settings.fitted if self.written_centred else 0.0
+        precision = settings.precision + as_written
+        variance = 1.0 / (precision * np.square(scale) + (1.0 - as_written))
+        pull = settings.slope + precision * (settings.anchor - location)
+        return variance * scale * pull, np.sqrt(variance)
 
     @property
     def value(self) -> Node:
-        value = self.location + self.deviation
-        return mw.exp(value) if self.logarithmic else value
+        value = self.location + self._own_scale * self.standardised
+        return mw.exp(value) if self._logarithmic else value
 
     def position(self) -> Node:
         """w, from the values of the unknowns."""
-        value = mw.log(self.unknown.node) if self.logarithmic else self.unknown.node
-        return (value - self.location) * mw.exp(-self.log_stretch) + self._shift
+        value = mw.log(self.unknown.node) if self._logarithmic else self.unknown.node
+        centre, spread = self.conditional(self.location, self.scale, self.settings)
+        return ((value - self.location) / self._own_scale - centre) / spread
 
-    def prior(self, deviation: Node) -> Factor:
-        """The density of the deviation, so that a tiny one isn't lost beside the location."""
-        centred = Normal(0.0, self.own_scale) if self.logarithmic else copy.copy(self.unknown.prior)
-        setattr(centred, self._location_name, constant(0.0))
-        return Factor(self.unknown.name, centred, deviation, is_prior=True, confined=True)
+    def prior(self, standardised: Node) -> Factor:
+        """The density of e, which holds only where the family's parameters are valid."""
+        standard = Normal() if self._logarithmic else copy.copy(self.unknown.prior)
+        vars(standard).update(zip(self._parameters, (constant(0.0), constant(1.0)), strict=True))
+        return Factor(self.unknown.name, standard, standardised, is_prior=True, confined=True)
 
     def probes(self) -> list[Node]:
-        """What `choose` needs at each draw."""
-        leaf = placeholder("deviation", self.free.shape)
+        """What `refit` needs at each draw, after the gradient."""
+        leaf = placeholder("standardised", self.free.shape)
         (score,) = gradient(self.prior(leaf).total(), [leaf])
-        score = Substitution({leaf: self.deviation})(score)
-        return [
-            mw.log(self.scale),
-            self.own_scale * mw.exp(-self.log_stretch),
-            self.own_scale * score,
-        ]
+        score = Substitution({leaf: self.standardised})(score)
+        return [self.location, self.scale, self.standardised, self.spread, score]
 
-    def choose(
-        self, slopes: np.ndarray, log_scale: np.ndarray, unit: np.ndarray, score: np.ndarray
-    ) -> np.ndarray:
-        """The `power` that suits the draws, which are on the last axis.
-
-        If the data gives an element a precision of q, its conditional spread doesn't change with s
-        at c = q s² / (1 + q s²). By Stein's identity, q s² is the mean product of the gradient and
-        the data's share of it, both with respect to the standardised effect.
-        """
-        whole = slopes * unit
-        relative = np.exp(2 * (log_scale - log_scale.mean(-1, keepdims=True))).mean(-1)
-        information = np.maximum((whole * (whole - score)).mean(-1), 0) / relative
-        return self.written_centred - information / (1 + information)
+    def refit(self, slopes: np.ndarray, *probes: np.ndarray) -> tuple[Settings, np.ndarray]:
+        """The settings that suit some draws, and w under them. The draws are on the last axis."""
+        location, scale, standardised, spread, score = probes
+        x = location + scale * standardised
+        from_data = (slopes / spread - score) / scale
+        # The ratio of spreads is exact for a normal likelihood, whatever the draws.
+        precision = from_data.std(-1, keepdims=True) / x.std(-1, keepdims=True)
+        anchor, slope = x.mean(-1, keepdims=True), from_data.mean(-1, keepdims=True)
+        settings = Settings(np.ones(1), precision, slope, anchor)
+        centre, spread = self.conditional(location, scale, settings)
+        return settings, (standardised - centre) / spread
 
 
 def _outer_scales(joint: Joint, standardised: Sequence[Node]) -> dict[Node, Node]:
@@ -154,6 +166,11 @@ def _outer_scales(joint: Joint, standardised: Sequence[Node]) -> dict[Node, Node
     return scales
 
 
+def _is_standard(unknown: Unknown) -> bool:
+    location, scale = (getattr(unknown.prior, name) for name in _PARAMETERS[type(unknown.prior).__name__])
+    return location.equals(0) and scale.equals(1)
+
+
 def find_effects(joint: Joint, block: Sequence[Unknown]) -> list[Effect]:
     """The effects among a kernel's unknowns whose scale that kernel moves too."""
     if "centring" in joint.disabled or len(block) < 2:
@@ -180,6 +197,7 @@ def find_effects(joint: Joint, block: Sequence[Unknown]) -> list[Effect]:
         if u.node.size > 1
         and type(u.prior).__name__ != "LogNormal"
         and all(x.value is not None for x in u.prior.nodes())
+        and _is_standard(u)
     }
     if standardised:
         scales = _outer_scales(joint, list(standardised))

@@ -17,6 +17,7 @@ from mixwell.graph import Node
 __all__ = ["Function", "Port", "padded_zeros"]
 
 PORTS = 4
+_SECONDS_SAVED_PER_INSTRUCTION = 2e-10
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * (PORTS + 2))
 
 
@@ -49,11 +50,12 @@ class Function:
     thread needs scratch space of its own. Kernels call it through `entry`, which holds the
     addresses of the code and of the table.
 
-    The code starts out unoptimised, which compiles about ten times faster. `optimise` swaps in
-    better code, even while chains run: both round alike, so the draws don't depend on when.
+    Unless its `expected_calls` repay the effort, the code starts out unoptimised, which compiles
+    several times faster. `optimise` swaps in better code, even while chains run: both round alike,
+    so the draws don't depend on when.
     """
 
-    def __init__(self, *ports: Port) -> None:
+    def __init__(self, *ports: Port, expected_calls: int = 0) -> None:
         self._machine = host()
         builder = Builder()
         parameters = [Value(builder, f"%p{i}", POINTER, 1, 0) for i in range(PORTS + 2)]
@@ -84,7 +86,8 @@ class Function:
         self._buffers = memory.buffers
         self._code: list[object] = []
         self.entry = np.array([0, self._table.ctypes.data], np.int64)
-        self.optimised = False
+        saved = expected_calls * self.work * _SECONDS_SAVED_PER_INSTRUCTION
+        self.optimised = saved > self.seconds_to_optimise
         self._install()
 
     def _install(self) -> None:
@@ -101,7 +104,7 @@ class Function:
     @property
     def seconds_to_optimise(self) -> float:
         """A forecast. LLVM's scheduler and register allocator are quadratic in long code."""
-        return 1e-3 + 2e-5 * self.instruction_count + 2e-8 * self.instruction_count**2
+        return 2e-3 + 2.5e-5 * self.instruction_count + 2e-8 * self.instruction_count**2
 
     def __call__(self, *buffers: np.ndarray, scratch: np.ndarray | None = None) -> int:
         scratch = padded_zeros(self.scratch_size) if scratch is None else scratch

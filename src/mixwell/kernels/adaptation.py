@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from mixwell.kernels.dynamics import begin, energy, force, leapfrog, point, position, record_of
-from mixwell.kernels.state import evaluate, run
+from mixwell.kernels.state import evaluate
 from mixwell.native import EntryPoint, doubles, routine
 
 
@@ -56,7 +56,9 @@ def learn(k: Any) -> None:
     k.step_age += 1
     k.divergences += int(k.diverging)
     gain = 0.6 if k.fits_scale else 2.5 / (k.step_age + 3)
-    k.step *= math.exp(gain * (k.acceptance_rate - k.target_accept))
+    # Dividing steps is a costly rescue. Where it is needed often, a smaller step does better.
+    k.step *= math.exp(gain * (k.acceptance_rate - k.penalty * k.was_refined - k.target_accept))
+    k.was_refined = 0
     if k.acceptance_rate > 0.5 + 0.5 * max(k.target_accept, 0.96) and k.fits_scale:
         k.step *= 1.3
 
@@ -82,27 +84,14 @@ def learn(k: Any) -> None:
 
 
 @EntryPoint
-def change_coordinates(address: int, new_density: int, enter: int, enter_scratch: int) -> int:
-    """Restate the window's draws and gradients, and then the position, under new settings.
-
-    Those are in `new_density`, which the caller then copies into the kernel's own.
-    """
+def refresh_history(address: int) -> int:
+    """Evaluate the window's densities and gradients again, after a change of coordinates."""
     k = record_of(address)
-    old_density, size, buffer = k.density, k.size, doubles(k.buffer)
-    for number in range(k.history_count + 1):
-        is_draw = number < k.history_count
-        row = doubles(k.history + 8 * number * (2 * size + 1) if is_draw else k.position)
-        for i in range(size):
-            buffer[i] = row[i]
-        run(k, k.leave, k.buffer, 0)
-        k.density, scratch, k.scratch = new_density, k.scratch, enter_scratch
-        run(k, enter, k.buffer, 0)
-        k.scratch = scratch
-        for i in range(size):
-            row[i] = buffer[i]
-        if is_draw:
-            row[2 * size] = evaluate(k, k.buffer, k.gradient)
-            for i in range(size):
-                row[size + i] = doubles(k.gradient)[i]
-        k.density = old_density
+    for number in range(k.history_count):
+        row = doubles(k.history + 8 * number * (2 * k.size + 1))
+        for i in range(k.size):
+            doubles(k.buffer)[i] = row[i]
+        row[2 * k.size] = evaluate(k, k.buffer, k.gradient)
+        for i in range(k.size):
+            row[k.size + i] = doubles(k.gradient)[i]
     return 0

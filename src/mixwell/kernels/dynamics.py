@@ -43,9 +43,9 @@ RECORD = record_type(
         scale mixing directions weights points stack gradient buffer moments history
         rank current max_depth depth_limit max_halvings needs_step_search
         iteration step_age fits_scale history_count history_capacity
-        refined_steps unresolved_steps divergences gradient_count window_end stage
+        was_refined refined_steps unresolved_steps divergences gradient_count window_end stage
     """,
-    numbers="step target_accept tolerance path_length",
+    numbers="step target_accept tolerance penalty share path_length",
 )
 record_of = record_at(RECORD)
 

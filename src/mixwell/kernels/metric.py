@@ -13,6 +13,9 @@ from mixwell.kernels.dynamics import DENSE
 from mixwell.kernels.state import State
 
 
+import os
+BETA=float(os.environ.get("BETA",0));BETAD=float(os.environ.get("BETAD",0));NZ=float(os.environ.get("NZ",1))
+
 @dataclass
 class Metric:
     """diag(scale) · (I + Σ (stretchⱼ - 1) uⱼuⱼᵀ) maps whitened coordinates to the target's."""
@@ -76,7 +79,7 @@ def _principal_stretches(
     # With A = aaᵀ, B = bbᵀ and bᵀa = U S Vᵀ, Σ = (a V S^-½)(a V S^-½)ᵀ.
     a, b = np.linalg.cholesky(np.stack([x.T @ x + prior, g.T @ g + prior]))
     _, singular, right = np.linalg.svd(b.T @ a)
-    root = a @ right.T / np.sqrt(singular)
+    root = a @ right.T / np.sqrt(singular) * np.maximum(singular / len(x) / (1 + np.sqrt(x.shape[1] / len(x))) ** (2*NZ), 1) ** BETA
     variances, vectors = np.linalg.eigh(root @ root.T)
     return vectors.T if basis is None else vectors.T @ basis, np.sqrt(np.abs(variances))
 
@@ -95,6 +98,7 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
     count, size = x.shape
     with np.errstate(all="ignore"):
         scale = _spread_ratio(x, g)
+        if count < 1.3 * size + 8: scale = scale * np.maximum(x.std(0) * g.std(0) / 1.3, 1) ** BETAD
     if not (usable := np.isfinite(scale) & (scale > 0)).all():
         return Metric.diagonal(np.where(usable, scale, fallback.scale))
     if size == 1:

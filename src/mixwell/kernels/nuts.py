@@ -53,6 +53,7 @@ def _refine(k: Any, start: int, end: int, step: float) -> bool:
         halvings += 1
         error = _integrate(k, start, end, step, halvings)
     k.refined_steps += 1
+    k.was_refined = error <= k.tolerance
     k.unresolved_steps += not error <= k.tolerance
     if error > DIVERGENCE:
         return True

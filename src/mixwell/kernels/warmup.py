@@ -43,6 +43,7 @@ def new_state(size: int, max_depth: int, target_accept: float) -> State:
     state.scale, state.step, state.adapting = 1.0, size**-0.25, 1
     state.max_depth = state.depth_limit = max_depth
     state.target_accept, state.tolerance = P("ACC", target_accept), P("TOL", 3.0)
+    state.penalty = P("PEN", 0.5)
     return state
 
 
@@ -99,7 +100,8 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> bool:
             state.divergences,
         )
     share = min(_least_independent_share(draws), _least_independent_share(history[:, -1:]))
-    return not moved and len(history) * share >= P("ESS", 10.0)
+    state.share = share
+    return len(history) * share >= P("ESS", 10.0)
 
 
 def steer(state: State, tune: int | None, work: float, recentre: Recentre | None) -> None:
@@ -124,7 +126,7 @@ def steer(state: State, tune: int | None, work: float, recentre: Recentre | None
     state.fits_scale, state.max_halvings = 0, P("HALV", 6)
     state.depth_limit = P("D1", 7) if early else state.max_depth
     if tune is None:
-        last = P("WL", LAST_WINDOW)
+        last = int(np.clip(P("WLE", 20.0) / max(state.share, 0.01), P("WL", 40), 200))
         left = 0 if enough and state.iteration >= P("MINW", 100) else LONGEST - state.iteration
     else:
         last = min(tune - state.iteration, max(LAST_WINDOW, tune // 8))

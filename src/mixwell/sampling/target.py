@@ -15,6 +15,7 @@ from mixwell.model.joint import guarded
 
 # The log density, its reference part and its remainder.
 DENSITY_PARTS = 3
+_CALLS_IN_A_FIT = 30_000
 
 
 class Layout:
@@ -55,6 +56,7 @@ class Block:
         ]
         self.rebuild = Substitution()
         self._priors: list[Factor] = []
+        self._conditions: list[Node] = []
         self._log_jacobian = constant(0.0)
         self._effects = {effect.unknown.node: effect for effect in self.effects}
         # A scale may have been declared after the standardised effect that it multiplies.
@@ -66,7 +68,7 @@ class Block:
         self.values = [self.rebuild(unknown.node) for unknown in unknowns]
         self.slots = Port.packed(self.free)
         self.size = Port.size(self.slots)
-        settings = [x for effect in self.effects for x in (effect.power, effect.log_reference)]
+        settings = [x for effect in self.effects for x in effect.settings]
         self.settings = Port.packed(settings, start=DENSITY_PARTS)
 
     def _place(self, unknown: Unknown) -> Node:
@@ -74,8 +76,9 @@ class Block:
         rebuild, node = self.rebuild, unknown.node
         if effect := self._effects.get(node):
             free, value = effect.free, rebuild(effect.value)
-            log_jacobian = mw.sum(rebuild(effect.log_stretch))
-            prior = effect.prior(effect.deviation).map(rebuild)
+            log_jacobian = mw.sum(mw.log(rebuild(effect.spread)))
+            prior = effect.prior(effect.standardised).map(rebuild)
+            self._conditions += unknown.prior.map(rebuild).conditions()
         else:
             placed = unknown.map(rebuild)
             transform, confined = placed.full_transform()
@@ -100,7 +103,7 @@ class Block:
     ) -> Function:
         """Writes the log density, reference + β × remainder, and its two parts, then the gradient."""
         totals = [self._log_jacobian if jacobian else constant(0.0), constant(0.0)]
-        conditions: list[list[Node]] = [[], []]
+        conditions: list[list[Node]] = [[*self._conditions], []]
         for factor in self._factors():
             part = 0 if factor.is_prior else 1
             cheaper = reduction(factor) if "reduction" not in self.layout.joint.disabled else None
@@ -119,6 +122,7 @@ class Block:
             Port(reads=self.layout.slots),
             Port(self.settings, Port.packed([blend(*parts), *parts])),
             Port(writes=Port.packed(slopes)),
+            expected_calls=_CALLS_IN_A_FIT,
         )
 
     @cached_property
@@ -137,10 +141,6 @@ class Block:
         )
 
     def enter(self) -> Function:
-        return self._enter
-
-    @cached_property
-    def _enter(self) -> Function:
         """Writes the position from the values.
 
         A value that has rounded to the edge of its support has no position, and keeps its old one.
