@@ -100,6 +100,7 @@ def _settings(job: Job) -> dict[str, Any]:
         "model or data": fingerprint(job.joint),
         # A proposal may keep count of its calls, and still be the same proposal.
         "`step` or `target_accept`": fingerprint([job.steps, job.default], (float, np.ndarray)),
+        "`device` or kind of sampler": type(job).__name__,
         "`initvals`": fingerprint(job.initvals),
     }
 
@@ -227,7 +228,7 @@ class Checkpoint(Store):
     def slice_of(self, number: int) -> Iterator[list[np.ndarray]]:
         chain = self.chains[number]
         first, checksums = self._written[number]
-        room = min(chain.schedule.draws - first, BLOCK_BYTES // (16 * sum(self.widths)) + 1)
+        room = min(max(chain.schedule.draws - first, 0), BLOCK_BYTES // (16 * sum(self.widths)) + 1)
         buffers = [np.empty((room, width)) for width in self.widths]
         # Should the slice fail, the chain is no longer at a point that it can go on from.
         self._written[number] = -1, ()

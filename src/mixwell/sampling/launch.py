@@ -27,6 +27,10 @@ def launched(
         raise ValueError(f"there is no device {device!r}. {suggestion(str(device), DEVICES)}")
     if device != "cpu" and executor is not None:
         raise ValueError("give `executor` or `device`, not both")
+    if device != "cpu":
+        from mixwell.sampling.device import DeviceJob, DeviceRun, find_device
+
+        found, job = find_device(device), DeviceJob(**vars(job))
     with ExitStack() as held:
         held.enter_context(serial_blas())
         store = None
@@ -40,5 +44,7 @@ def launched(
 
             executor = as_executor(executor)
             yield RemoteRun(job.start(draws), store, job, executor)
+        elif device != "cpu":
+            yield DeviceRun(job.start(draws), store, found)
         else:
             yield Run(job.start(draws), store)

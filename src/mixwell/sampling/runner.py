@@ -93,21 +93,23 @@ class Run:
         fitting = int(done * SLICE_SECONDS / (time.perf_counter() - began + 1e-9))
         self._counts[number] = max(1, min(fitting, 30 * count))
 
-    def _work(self, ended: queue.SimpleQueue[BaseException | None]) -> None:
+    def _slices(self) -> None:
         """Give each slice to the chain that is furthest behind, so that a stop wastes few draws."""
-        try:
-            while not self._stopping:
+        while not self._stopping:
+            with self._lock:
+                if not self._waiting:
+                    return
+                number = min(self._waiting, key=lambda n: self.chains[n].drawn)
+                self._waiting.remove(number)
+            with self.store.slice_of(number) as (rows, statistics):
+                self._advance(number, rows, statistics)
+            if not self.chains[number].finished:
                 with self._lock:
-                    if not self._waiting:
-                        break
-                    number = min(self._waiting, key=lambda n: self.chains[n].drawn)
-                    self._waiting.remove(number)
-                chain = self.chains[number]
-                with self.store.slice_of(number) as (rows, statistics):
-                    self._advance(number, rows, statistics)
-                if not chain.finished:
-                    with self._lock:
-                        self._waiting.append(number)
+                    self._waiting.append(number)
+
+    def _work(self, ended: queue.SimpleQueue[BaseException | None]) -> None:
+        try:
+            self._slices()
             ended.put(None)
         except BaseException as error:
             ended.put(error)
