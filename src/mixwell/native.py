@@ -7,6 +7,7 @@ count no references, and compile in a fraction of the time.
 import hashlib
 import operator
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -27,6 +28,7 @@ LANES = 8
 _DOUBLE, _WORD, _INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+_NUMBA_SOURCE = (b"@routine", b"routine(", b"@intrinsic", b"@EntryPoint", b"EntryPoint(", b"record_at(")
 
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 routine: Callable[[Any], Any] = register_jitable(**_OPTIONS)
@@ -53,7 +55,8 @@ def source_digest() -> str:
     """Numba's cache misses edits to the functions that an entry point calls in other files."""
     root, digest = Path(__file__).parent, hashlib.sha256()
     for path in sorted(root.rglob("*.py")):
-        if b"mixwell.native" in (source := path.read_bytes()):
+        source = path.read_bytes()
+        if b"mixwell.native" in source and any(mark in source for mark in _NUMBA_SOURCE):
             digest.update(source)
     return digest.hexdigest()[:16]
 

@@ -19,7 +19,7 @@ from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import Step, check_count
-from mixwell.sampling.stopping import Stopping
+from mixwell.sampling.stopping import Stopping, one_of_many
 
 Point = Mapping[Any, Any]
 
@@ -70,7 +70,7 @@ def sample(
     Problems with the draws are issued as a `ConvergenceWarning`, and kept in
     `trace.posterior.attrs["problems"]`. Ctrl-C returns the draws so far.
     """
-    refuse_keywords("sample", unknown, _KEYWORDS)
+    refuse_keywords("sample", unknown, KEYWORDS)
     if start is not None and initvals is not None:
         raise TypeError("give `initvals` or `start`, not both")
     model = current_model(model)
@@ -102,7 +102,7 @@ def sample(
         stopped_by=stopping.reason,
         sampling_time=time.perf_counter() - stopping.began,
     )
-    for problem in problems:
+    for problem in [] if one_of_many.get() else problems:
         warnings.warn(problem, UserWarning if stopping.interrupted else ConvergenceWarning, 2)
     return trace
 
@@ -113,4 +113,4 @@ def _names(variables: Any) -> list[str] | None:
     return [variables] if isinstance(variables, str) else [getattr(v, "name", v) for v in variables]
 
 
-_KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "unknown"]
+KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "unknown"]

@@ -3,9 +3,12 @@
 import typer
 
 from mixwell.cli.demo import demo
+from mixwell.cli.run import run
+from mixwell.cli.summary import summary
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
+for command in (run, summary, demo):
+    app.command()(command)
 
 
 @app.callback()

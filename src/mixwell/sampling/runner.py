@@ -156,14 +156,14 @@ class Run:
         ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
         threads = min(self._thread_count(cores), len(self._waiting))
         before = sum(chain.completed for chain in self.chains)
-        began, wait, running = time.perf_counter(), 0.003, 0
+        began, wait, running = time.perf_counter(), 0.03, 0
         try:
             for _ in range(threads):
                 running += 1
                 threading.Thread(target=self._work, args=(ended,)).start()
             while running and time.perf_counter() < deadline:
                 try:
-                    error = ended.get(timeout=wait)
+                    error = ended.get(timeout=max(0.0, min(wait, deadline - time.perf_counter())))
                 except queue.Empty:
                     done = sum(chain.completed for chain in self.chains) - before
                     self._optimise_what_pays((time.perf_counter() - began) * threads, done)

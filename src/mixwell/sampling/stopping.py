@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import threading
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +26,10 @@ DEFAULT_DRAWS, MAX_DRAWS = 1000, 100_000
 _FIRST_LOOK = 200
 # A run that time may cut short sets aside room for this many draws, and then doubles that.
 _FIRST_ROOM = 4096
+
+# Set while a fit is one of many. Its problems are then reported with the rest's, and since Ctrl-C
+# reaches only the main thread, this event passes it on.
+one_of_many: ContextVar[threading.Event | None] = ContextVar("one_of_many", default=None)
 
 
 def _check_positive(name: str, value: Any) -> None:
@@ -120,8 +126,14 @@ class Stopping:
         hopeless: Callable[[], Any] = lambda: False,
     ) -> None:
         """`hopeless` says whether more draws would be in vain."""
+
+        def tick() -> None:
+            if (interrupt := one_of_many.get()) and interrupt.is_set():
+                raise KeyboardInterrupt
+            report()
+
         try:
-            self._go_on(run, cores, report, hopeless)
+            self._go_on(run, cores, tick, hopeless)
         except KeyboardInterrupt:
             if not run.rows.shape[1]:
                 raise

@@ -1,0 +1,177 @@
+"""`pm.sample_many`."""
+
+import pickle
+import threading
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mixwell.api.sample import KEYWORDS, sample
+from mixwell.errors import ConvergenceWarning, SamplingError, refuse_keywords
+from mixwell.model.building import built
+from mixwell.sampling.progress import progress_bars
+from mixwell.sampling.runner import TICK_SECONDS, available_cores
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+from mixwell.sampling.steps import check_count
+from mixwell.sampling.stopping import one_of_many
+
+__all__ = ["sample_many"]
+
+# A task on an executor has up to this many data sets, as long as there are that many tasks too.
+_BATCH = 32
+Batch = Sequence[tuple[Any, np.random.SeedSequence]]
+
+
+@dataclass
+class _Fitter:
+    build: Callable[[Any], Any]
+    options: Mapping[str, Any]
+
+    def here(self, interrupt: threading.Event, batch: Batch) -> list[Any]:
+        results: list[Any] = []
+        token = one_of_many.set(interrupt)
+        for data, seed in batch:
+            try:
+                model = built(self.build, data)
+                results.append(sample(model=model, random_seed=seed, **self.options))
+            except Exception as error:
+                # Its frames would keep the whole run alive.
+                traceback.clear_frames(error.__traceback__)
+                results.append(error)
+        one_of_many.reset(token)
+        return results
+
+    def on_worker(self, batch: Batch) -> list[Any]:
+        results = self.here(threading.Event(), batch)
+        return [_portable(x) if isinstance(x, Exception) else x for x in results]
+
+
+def _portable(error: Exception) -> Exception:
+    """An error that can't be unpickled would take its batch with it."""
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return SamplingError(f"{type(error).__name__}: {error}")
+
+
+def _gather(
+    submit: Callable[[Batch], Future[Any]], items: Batch, size: int, progressbar: bool
+) -> dict[int, Any]:
+    """The results by position, less those that Ctrl-C has cut off."""
+    results: dict[int, Any] = {}
+    tasks: dict[Future[Any], range] = {}
+
+    def start(places: range) -> None:
+        try:
+            tasks[submit([items[place] for place in places])] = places
+        except Exception as error:
+            failed(places, error)
+
+    def failed(places: range, error: BaseException) -> None:
+        """A task fails if its worker dies, say. Each of its data sets is then tried by itself."""
+        if len(places) == 1:
+            results[places[0]] = error
+        else:
+            for place in places:
+                start(range(place, place + 1))
+
+    try:
+        with progress_bars(lambda: [("data sets", len(results), len(items))], progressbar) as show:
+            for first in range(0, len(items), size):
+                start(range(len(items))[first : first + size])
+            while tasks:
+                for task in wait(tasks, TICK_SECONDS, FIRST_EXCEPTION).done:
+                    places = tasks.pop(task)
+                    if error := task.exception():
+                        failed(places, error)
+                    else:
+                        results.update(zip(places, task.result(), strict=True))
+                show()
+    except KeyboardInterrupt:
+        if not results:
+            raise
+    finally:
+        for task in tasks:
+            task.cancel()
+    return results
+
+
+def _report(results: Mapping[Any, Any]) -> None:
+    errors = {key: x for key, x in results.items() if isinstance(x, BaseException)}
+    problems = {
+        key: problem
+        for key, x in results.items()
+        if key not in errors and (problem := x.posterior.attrs.get("problems"))
+    }
+    for found, words, category in (
+        (errors, "failed, and have their error in place of a trace", UserWarning),
+        (problems, "have problems, kept in trace.posterior.attrs['problems']", ConvergenceWarning),
+    ):
+        if found:
+            keys = ", ".join(map(repr, list(found)[:10])) + (", ..." if len(found) > 10 else "")
+            first = next(iter(found.values()))
+            cause = f"{type(first).__name__}: {first}" if found is errors else first
+            message = f"{len(found)} of {len(results)} fits {words}: {keys}. The first: {cause}"
+            warnings.warn(message, category, stacklevel=3)
+
+
+def sample_many(
+    build: Callable[[Any], Any],
+    datasets: Iterable[Any] | Mapping[Any, Any],
+    draws: int | None = None,
+    *,
+    executor: Any = None,
+    cores: int | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    **options: Any,
+) -> Any:
+    """Fit `build(data)` to each data set. Returns a list of traces, or a dictionary for one.
+
+    build: returns a `pm.Model`, or just declares the variables.
+    executor: a Dask `Client` or a `concurrent.futures.Executor`; by default, threads here.
+    cores: how many such threads; on an executor, threads for each fit, by default one.
+    options: passed on to `pm.sample`.
+
+    A data set that fails has its exception in place of a trace. Each fit's draws depend on the
+    seed and on its position, and not on where it runs. Ctrl-C returns the fits so far.
+    """
+    refuse_keywords("sample_many", options, set(KEYWORDS) - {"model", "checkpoint"})
+    if not callable(build):
+        raise TypeError(f"`build` must be a function of one data set, got {build!r}")
+    if isinstance(datasets, str) or hasattr(datasets, "columns") or not np.iterable(datasets):
+        raise TypeError(f"`datasets` must be a list or dictionary of data sets, got {type(datasets)}")
+    keyed = dict(datasets if isinstance(datasets, Mapping) else enumerate(datasets))
+    items = list(zip(keyed.values(), seed_sequence(random_seed).spawn(len(keyed)), strict=True))
+    cores = None if cores is None else check_count("cores", cores, 1)
+    options |= {"draws": draws, "progressbar": False}
+
+    if executor is None:
+        cores, interrupt = cores or available_cores(), threading.Event()
+        fitter = _Fitter(build, options | {"cores": max(1, cores // max(len(items), 1))})
+        threads = ThreadPoolExecutor(cores)
+        try:
+            found = _gather(partial(threads.submit, fitter.here, interrupt), items, 1, progressbar)
+        finally:
+            interrupt.set()
+            threads.shutdown(wait=False)
+    else:
+        from mixwell.sampling.remote import as_executor, submit
+
+        fitter = _Fitter(build, options | {"cores": cores or 1})
+        send = partial(submit, as_executor(executor), fitter.on_worker)
+        found = _gather(send, items, min(_BATCH, len(items) // _BATCH + 1), progressbar)
+
+    missing = SamplingError("interrupted before this data set had been fitted")
+    results = {key: found.get(place, missing) for place, key in enumerate(keyed)}
+    if len(found) == len(results) > 0 and all(isinstance(x, BaseException) for x in found.values()):
+        # The fault is then in the model or the options, rather than in a data set.
+        raise found[0]
+    _report(results)
+    return results if isinstance(datasets, Mapping) else list(results.values())
