@@ -28,7 +28,14 @@ LANES = 8
 _DOUBLE, _WORD, _INT32 = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 _VECTOR = ir.VectorType(_DOUBLE, LANES)
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_NUMBA_SOURCE = (b"@routine", b"routine(", b"@intrinsic", b"@EntryPoint", b"EntryPoint(", b"record_at(")
+_NUMBA_SOURCE = (
+    b"@routine",
+    b"routine(",
+    b"@intrinsic",
+    b"@EntryPoint",
+    b"EntryPoint(",
+    b"record_at(",
+)
 
 intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 routine: Callable[[Any], Any] = register_jitable(**_OPTIONS)
@@ -131,6 +138,8 @@ def _caster(result: types.Type) -> Any:
 doubles = _caster(types.CPointer(types.float64))
 integers = _caster(types.CPointer(types.int64))
 words = _caster(types.CPointer(types.uint64))
+int32s = _caster(types.CPointer(types.int32))
+octets = _caster(types.CPointer(types.uint8))
 
 
 def record_at(dtype: np.dtype) -> Any:

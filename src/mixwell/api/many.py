@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.api.sample import KEYWORDS, sample
 from mixwell.errors import ConvergenceWarning, SamplingError, refuse_keywords
 from mixwell.model.building import built
@@ -142,11 +143,14 @@ def sample_many(
     A data set that fails has its exception in place of a trace. Each fit's draws depend on the
     seed and on its position, and not on where it runs. Ctrl-C returns the fits so far.
     """
-    refuse_keywords("sample_many", options, set(KEYWORDS) - {"model", "checkpoint"})
+    PymcKeywords.take(own := dict(options))
+    refuse_keywords("sample_many", own, set(KEYWORDS) - {"model", "checkpoint"})
     if not callable(build):
         raise TypeError(f"`build` must be a function of one data set, got {build!r}")
     if isinstance(datasets, str) or hasattr(datasets, "columns") or not np.iterable(datasets):
-        raise TypeError(f"`datasets` must be a list or dictionary of data sets, got {type(datasets)}")
+        raise TypeError(
+            f"`datasets` must be a list or dictionary of data sets, got {type(datasets)}"
+        )
     keyed = dict(datasets if isinstance(datasets, Mapping) else enumerate(datasets))
     items = list(zip(keyed.values(), seed_sequence(random_seed).spawn(len(keyed)), strict=True))
     cores = None if cores is None else check_count("cores", cores, 1)

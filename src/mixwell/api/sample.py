@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mixwell.analysis.switches import without
+from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
 from mixwell.model import Model, current_model
 from mixwell.results import Trace
@@ -18,7 +19,7 @@ from mixwell.sampling.plan import chosen_steps
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
-from mixwell.sampling.steps import Step, check_count
+from mixwell.sampling.steps import NUTS, Step, check_count
 from mixwell.sampling.stopping import Stopping, one_of_many
 
 Point = Mapping[Any, Any]
@@ -70,6 +71,7 @@ def sample(
     Problems with the draws are issued as a `ConvergenceWarning`, and kept in
     `trace.posterior.attrs["problems"]`. Ctrl-C returns the draws so far.
     """
+    pymc = PymcKeywords.take(unknown)
     refuse_keywords("sample", unknown, KEYWORDS)
     if start is not None and initvals is not None:
         raise TypeError("give `initvals` or `start`, not both")
@@ -77,9 +79,13 @@ def sample(
     chains = check_count("chains", chains, 1)
     cores = available_cores() if cores is None else check_count("cores", cores, 1)
     stopping = Stopping(draws, chains, until_ess, max_draws, max_seconds)
+    steps, nuts = chosen_steps(step, pymc.target_accept if target_accept is None else target_accept)
+    if pymc.max_treedepth is not None:
+        nuts = NUTS(target_accept=nuts.target_accept, max_treedepth=pymc.max_treedepth)
     job = Job(
         without(model.freeze(), disable),
-        *chosen_steps(step, target_accept),
+        steps,
+        nuts,
         var_names=_names(var_names),
         chains=chains,
         tune=None if tune is None else check_count("tune", tune, 0),
@@ -104,7 +110,7 @@ def sample(
     )
     for problem in [] if one_of_many.get() else problems:
         warnings.warn(problem, UserWarning if stopping.interrupted else ConvergenceWarning, 2)
-    return trace
+    return pymc.finish(trace, model)
 
 
 def _names(variables: Any) -> list[str] | None:

@@ -33,7 +33,9 @@ def run(
         typer.Option(help="A JSON file of data. Repeat it for more.", exists=True, dir_okay=False),
     ] = None,
     monitor: Monitor = None,
-    draws: Annotated[int | None, typer.Option(help="For each chain; 1000 by default.", min=1)] = None,
+    draws: Annotated[
+        int | None, typer.Option(help="For each chain; 1000 by default.", min=1)
+    ] = None,
     tune: Annotated[int | None, typer.Option(help="Transitions of warm-up.", min=0)] = None,
     chains: Annotated[int, typer.Option(min=1)] = 4,
     cores: Annotated[int | None, typer.Option(help="Threads; all by default.", min=1)] = None,

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.graph.node import DATA
 from mixwell.model import Joint, Model
 from mixwell.results import Trace, series
 from mixwell.results.checks import bfmi, find_problems
 from mixwell.results.trace import group
 from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, column_blocks, variable
 from mixwell.sampling.plan import Plan
+from mixwell.sampling.posterior import data_groups
 from mixwell.sampling.runner import Run
 
 
@@ -78,18 +78,13 @@ def assemble(
     energy = statistics.get("energy")
     about = {"e_bfmi": bfmi(energy)} if isinstance(energy, np.ndarray) and shape[1] > 1 else {}
     attrs["inference_library"] = "mixwell"
+    if unrecorded := [unknown.name for unknown in model.unknowns if unknown.name not in draws]:
+        attrs["unrecorded"] = "/".join(unrecorded)
     groups = {
         "posterior": group(draws, model.dims, model.coords, attrs=attrs),
         "sample_stats": group(statistics, {}, {}, attrs=about),
     }
-    data = {
-        name: node.attrs[0].contents for name, node in model.named_vars.items() if node.op is DATA
-    }
-    for title, nodes in (("observed_data", joint.observed), ("constant_data", data)):
-        if nodes:
-            arrays = {name: np.asarray(node.value, node.dtype) for name, node in nodes.items()}
-            groups[title] = group(arrays, model.dims, model.coords, sampled=False)
-    return Trace(children={title: Trace(dataset) for title, dataset in groups.items()})
+    return Trace.of_groups(groups | data_groups(model))
 
 
 def trace_of(run: Run, model: Model, **attrs: Any) -> Trace:

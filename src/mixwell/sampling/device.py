@@ -84,7 +84,10 @@ class _Kernel:
 
     def _new_window(self) -> dict[str, Any]:
         size = self._block.size
-        return {"step_tuning": self._step_tuner[0](size**-0.25), "moments": self._moments[0](2 * size)}
+        return {
+            "step_tuning": self._step_tuner[0](size**-0.25),
+            "moments": self._moments[0](2 * size),
+        }
 
     def start(self, data: Any, key: Any, position: Any) -> _Walker:
         point = nuts.init(position, self._log_density(data))
@@ -103,7 +106,9 @@ class _Kernel:
         of_positions, of_gradients = jnp.split(self._moments[2](walker.moments)[0], 2)
         fitted = jnp.sqrt(of_positions / of_gradients)
         fitted = jnp.where(jnp.isfinite(fitted) & (fitted > 0), fitted, walker.inverse_mass)
-        return _choose(ends_window, walker._replace(inverse_mass=fitted, **self._new_window()), walker)
+        return _choose(
+            ends_window, walker._replace(inverse_mass=fitted, **self._new_window()), walker
+        )
 
     def _transition(self, data: Any, walker: _Walker) -> tuple[_Walker, Any]:
         tuning, adapting = walker.step_tuning, walker.completed < self._tune
@@ -147,7 +152,11 @@ class _Kernel:
         moved, positions, statistics = jax.lax.while_loop(
             lambda carry: carry[0].completed < until, go_on, (walker, *buffers)
         )
-        return moved, jax.vmap(lambda x: self._flat(self.outputs, data[1], x))(positions), statistics
+        return (
+            moved,
+            jax.vmap(lambda x: self._flat(self.outputs, data[1], x))(positions),
+            statistics,
+        )
 
 
 def _choose(condition: Any, first: Any, second: Any) -> Any:
