@@ -211,3 +211,34 @@ def test_a_variable_with_missing_values_is_predicted_whole():
         assert follows(made["y"][:, 1], stats.norm(2))
         pm.set_data({"x": [5.0, 5.0]})
         assert follows(pm.sample_posterior_predictive(trace, random_seed=0)["y"], stats.norm(5))
+
+
+@pytest.mark.parametrize("mean", [0.0, 0.3, 19.9, 20.0, 300.0, 1e7])
+def test_many_poisson_draws_have_the_right_masses(mean):
+    counts = pm.draw(pm.Poisson.dist(mean, shape=1100), 1000, random_seed=0).ravel()
+    edges = np.unique(stats.poisson.ppf(np.linspace(1e-4, 1 - 1e-4, 200), mean))
+    shares, exact = (
+        np.searchsorted(np.sort(counts), edges, "right") / counts.size,
+        stats.poisson.cdf(edges, mean),
+    )
+    assert (np.abs(shares - exact) <= 5 * np.sqrt(exact * (1 - exact) / counts.size)).all()
+
+
+def test_large_predictions_pair_each_row_and_draw_with_its_own_parameters():
+    x = np.linspace(-1, 1, 1200).reshape(600, 2)
+    with pm.Model():
+        b = pm.Normal("b")
+        pm.MvNormal("vector", b * x, 1e-6 * np.eye(2), observed=x)
+        pm.Bernoulli("sign", logit_p=1e12 * b * x, observed=x > 0)
+        pm.Normal("scalar", b * x, 1e-3, observed=x)
+        drawn = pm.sample_prior_predictive(1000, random_seed=0)
+    mean = drawn["b"][:, None, None] * x
+    assert (drawn["sign"] == (mean > 0)).all()
+    for name in ("vector", "scalar"):
+        assert follows((drawn[name] - mean)[::7], stats.norm(0, 1e-3))
+
+
+def test_prior_draws_with_invalid_parameters_are_replaced():
+    with pm.Model(), pytest.warns(UserWarning, match="'y' invalid parameters"):
+        pm.Normal("y", 0, pm.Normal("s"), observed=1.0)
+        assert follows(pm.sample_prior_predictive(2000, random_seed=0)["s"], stats.halfnorm)

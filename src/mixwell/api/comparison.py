@@ -9,13 +9,12 @@ import pandas as pd
 import xarray as xr
 
 import mixwell.math as mw
-from mixwell.errors import ModelError, blaming, suggestion
+from mixwell.errors import ModelError, suggestion
 from mixwell.model import Model, current_model
 from mixwell.model.model import open_model
 from mixwell.results import Trace, ess
 from mixwell.results.trace import SAMPLE_DIMS, as_columns
 from mixwell.sampling.posterior import Draws
-from mixwell.sampling.predictive import evaluate_draws
 
 __all__ = ["compare", "compute_log_likelihood", "loo"]
 
@@ -37,7 +36,7 @@ def compute_log_likelihood(
     factors = [f for f in model.freeze().factors if f.distribution and f.value.value is not None]
     known = [factor.name for factor in factors]
     names = [var_names] if isinstance(var_names, str) else known if var_names is None else var_names
-    arrays = {}
+    outputs = {}
     for name in names:
         if name not in known:
             raise ModelError(f"{name!r} is not an observed variable. {suggestion(name, known)}")
@@ -47,14 +46,10 @@ def compute_log_likelihood(
             for test in factor.conditions():
                 terms = mw.where(test, terms, -math.inf)
             parts.append(terms)
-        with blaming(name):
-            terms = parts[0] if len(parts) == 1 else mw.concatenate([x.ravel() for x in parts])
-            arrays[name] = evaluate_draws(
-                terms, draws.values_for([terms]), draws.count, progressbar
-            )
-    if not arrays:
+        outputs[name] = parts[0] if len(parts) == 1 else mw.concatenate([x.ravel() for x in parts])
+    if not outputs:
         raise ModelError("the model has no observed variable, and so no likelihood")
-    dataset = draws.as_group(arrays, model)
+    dataset = draws.as_group(draws.evaluate(outputs, progressbar), model)
     if not extend_inferencedata:
         return dataset
     if not getattr(idata, "children", None):

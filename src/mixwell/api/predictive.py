@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,11 @@ from mixwell.distributions import Distribution
 from mixwell.errors import ModelError, refuse_keywords, suggestion
 from mixwell.graph import Node, as_node, placeholder, placeholders
 from mixwell.graph.node import PLACEHOLDER, current_lengths
-from mixwell.model import Joint, Model, current_model
+from mixwell.model import Joint, Model, Unknown, current_model
 from mixwell.model.generative import Variable, generative, lineage
 from mixwell.results import Trace
 from mixwell.results.trace import group
-from mixwell.sampling.forward import RareConstraintError, draw_prior
+from mixwell.sampling.forward import InvalidParameterError, RareConstraintError, draw_prior
 from mixwell.sampling.posterior import Draws, data_groups
 from mixwell.sampling.predictive import simulate
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
@@ -58,15 +59,19 @@ def _warn_of_ignored(model: Model, joint: Joint) -> None:
             )
 
 
-def _by_mcmc(joint: Joint, count: int, seed: np.random.SeedSequence) -> dict[Node, np.ndarray]:
-    """Nearly independent draws, for a constraint that is too tight for rejection."""
-    prior = Model()
-    constrained = [unknown.node for unknown in joint.unknowns if unknown.transform is not None]
-    involved = set(constrained)
+def _with_ancestors(joint: Joint, unknowns: list[Unknown]) -> Joint:
+    involved = {unknown.node for unknown in unknowns}
     for unknown in reversed(joint.unknowns):
         if unknown.node in involved:
             involved.update(placeholders(unknown.prior_factor().nodes()))
-    prior.unknowns = [unknown for unknown in joint.unknowns if unknown.node in involved]
+    return replace(joint, unknowns=[u for u in joint.unknowns if u.node in involved])
+
+
+def _by_mcmc(joint: Joint, count: int, seed: np.random.SeedSequence) -> dict[Node, np.ndarray]:
+    """Nearly independent draws, for a constraint that is too tight for rejection."""
+    prior = Model()
+    constrained = [unknown for unknown in joint.unknowns if unknown.transform is not None]
+    prior.unknowns = _with_ancestors(joint, constrained).unknowns
     prior.outputs = {unknown.name: unknown.node for unknown in prior.unknowns}
     trace = sample(
         max(-(-count // 4), 250), thin=_THINNING, random_seed=seed, progressbar=False, model=prior
@@ -75,10 +80,18 @@ def _by_mcmc(joint: Joint, count: int, seed: np.random.SeedSequence) -> dict[Nod
     return {unknown.node: trace[unknown.name][order] for unknown in prior.unknowns}
 
 
-def _from_prior(joint: Joint, count: int, random_seed: RandomSeed) -> dict[str, np.ndarray]:
-    seed, rest = seed_sequence(random_seed).spawn(2)
+def _from_prior(
+    joint: Joint, count: int, random_seed: RandomSeed, progressbar: bool = False
+) -> dict[str, np.ndarray]:
+    first, seed, rest = seed_sequence(random_seed).spawn(3)
+    if all(unknown.transform is None for unknown in joint.unknowns):
+        # Most priors need no rejection. Given that none was needed, these draws have the same law.
+        with suppress(InvalidParameterError):
+            return simulate(joint, {}, count, first, progressbar)
+    # What can't cause a rejection, even through its children, is left to the faster `simulate`.
+    risky = [u for u in joint.unknowns if u.transform is not None or u.prior.conditions()]
     try:
-        drawn = draw_prior(joint, count, np.random.default_rng(seed))
+        drawn = draw_prior(_with_ancestors(joint, risky), count, np.random.default_rng(seed))
     except RareConstraintError:
         if all(unknown.transform is None for unknown in joint.unknowns):
             raise
@@ -92,7 +105,7 @@ def _from_prior(joint: Joint, count: int, random_seed: RandomSeed) -> dict[str, 
                 stacklevel=3,
             )
     remaining = [unknown for unknown in joint.unknowns if unknown.node not in values]
-    return simulate(replace(joint, unknowns=remaining), values, count, rest)
+    return simulate(replace(joint, unknowns=remaining), values, count, rest, progressbar)
 
 
 def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
@@ -145,7 +158,7 @@ def sample_prior_predictive(
     constrained = {u.name: u.node for u in model.unknowns if u.transform is not None}
     joint = generative(constrained | outputs)
     _warn_of_ignored(model, joint)
-    drawn = _from_prior(joint, count, random_seed)
+    drawn = _from_prior(joint, count, random_seed, progressbar)
     if not return_inferencedata:
         return {name: drawn[name] for name in outputs}
     parts = {
@@ -322,9 +335,6 @@ def compute_deterministics(
     joint = model.freeze()
     if others := outputs.keys() - joint.outputs.keys():
         raise ModelError(f"{others.pop()!r} is not a deterministic")
-    joint = Joint([], [], {name: joint.outputs[name] for name in outputs})
-    values = draws.values_for(list(joint.outputs.values()))
-    result = draws.as_group(
-        simulate(joint, values, draws.count, seed_sequence(0), progressbar), model
-    )
+    frozen = {name: joint.outputs[name] for name in outputs}
+    result = draws.as_group(draws.evaluate(frozen, progressbar), model)
     return draws.dataset.assign(result) if merge_dataset else result

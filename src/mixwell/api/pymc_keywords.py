@@ -10,7 +10,10 @@ from mixwell.results import Trace
 
 # These choose among PyMC's back ends, starts and displays. None changes what is sampled, and a
 # Trace serves both as an InferenceData and, through `trace["x"]`, as the older MultiTrace.
-_WITHOUT_EFFECT = ["return_inferencedata", "init", "n_init", "jitter_max_retries", "nuts_sampler", "backend", "compile_kwargs", "mp_ctx", "blas_cores", "progressbar_theme", "keep_warning_stat"]
+_WITHOUT_EFFECT = """
+    return_inferencedata init n_init jitter_max_retries nuts_sampler backend compile_kwargs
+    mp_ctx blas_cores progressbar_theme keep_warning_stat
+"""
 
 
 @dataclass
@@ -22,7 +25,7 @@ class PymcKeywords:
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> "PymcKeywords":
         """Remove PyMC's keywords from those given."""
-        for name in _WITHOUT_EFFECT:
+        for name in _WITHOUT_EFFECT.split():
             keywords.pop(name, None)
         if not keywords.pop("discard_tuned_samples", True):
             raise ValueError(

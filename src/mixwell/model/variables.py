@@ -70,7 +70,8 @@ class Family:
             refuse_keywords(self.__name__, parameters, self._keywords)
             dims = as_dims(dims)
             values = None if observed is None else _as_data(observed, dims)
-            if parameters.get("shape") is None and parameters.get("size") is None:
+            declared = parameters.get("shape") is not None or parameters.get("size") is not None
+            if not declared:
                 if values is not None and self._needs_shape:
                     parameters["shape"] = values.shape
                 elif values is None and dims:
@@ -80,6 +81,8 @@ class Family:
             distribution = self.dist(*args, **parameters)
             if values is None:
                 unknown = _unknown(name, distribution, transform, default_transform, initval)
+            elif not declared:
+                distribution.declared_shape = None  # So that predictions follow the parameters.
         if values is None:
             node = model.add_unknown(unknown, dims)
         elif (missing := np.isnan(_today(values))).any():

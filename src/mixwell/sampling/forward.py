@@ -26,6 +26,10 @@ class RareConstraintError(NoExactDrawsError):
     """Too few forward draws have a positive density."""
 
 
+class InvalidParameterError(ModelError):
+    """Some draw of a variable's parents puts its parameters outside their domains."""
+
+
 @dataclass
 class PriorDraws:
     """`values` has each unknown's draws, in float64 with the draws on axis 0.
@@ -102,8 +106,8 @@ def explain_invalid(name: str, distribution: Distribution, batch: Batch, at: int
             lambda node, _: constant(batch(node)[..., at % batch(node).shape[-1]], node.kind)
         ).validate()
     except ModelError as error:
-        return ModelError(f"{name!r}: {error}")
-    return ModelError(f"{name!r}: the parameters of {type(distribution).__name__} are invalid")
+        return InvalidParameterError(f"{name!r}: {error}")
+    return InvalidParameterError(f"{name!r}: the parameters of {type(distribution).__name__} are invalid")
 
 
 def _survivors(

@@ -10,8 +10,9 @@ import xarray as xr
 
 from mixwell.errors import ModelError
 from mixwell.graph import Node, placeholders
-from mixwell.model import Model
+from mixwell.model import Joint, Model
 from mixwell.results.trace import SAMPLE_DIMS, draws_group, group
+from mixwell.sampling.predictive import simulate
 
 
 @dataclass
@@ -64,10 +65,12 @@ class Draws:
         sizes = dict(zip(self.labels, self.shape, strict=True)) | dict(variable.sizes)
         return variable.set_dims(sizes).values.reshape(self.count, *self.shape_of(name))
 
-    def values_for(self, outputs: Sequence[Node]) -> dict[Node, np.ndarray]:
-        """The draws of every variable that these expressions depend on."""
+    def evaluate(
+        self, outputs: dict[str, Node], progressbar: bool = False
+    ) -> dict[str, np.ndarray]:
+        """Expressions of a frozen model at each draw."""
         values = {}
-        for leaf in placeholders(outputs):
+        for leaf in placeholders(list(outputs.values())):
             name = str(leaf.name)
             if name not in self:
                 raise ModelError(f"the trace has no draws of {name!r}, which are needed")
@@ -76,7 +79,8 @@ class Draws:
                     f"{name!r} is shaped {leaf.shape} now, but {self.shape_of(name)} in the trace"
                 )
             values[leaf] = self[name]
-        return values
+        seed = np.random.SeedSequence(0)
+        return simulate(Joint([], [], outputs), values, self.count, seed, progressbar)
 
     def as_group(self, arrays: Mapping[str, np.ndarray], model: Model) -> xr.Dataset:
         """Results for these draws, under the same chains and draws."""

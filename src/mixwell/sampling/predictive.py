@@ -1,6 +1,5 @@
 """Work that is done for each of many draws: in chunks that fit the cache, on all cores."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -9,11 +8,13 @@ import numpy as np
 
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import blaming
-from mixwell.graph import Node, ancestors, evaluate_batch
+from mixwell.graph import Node, ancestors, placeholders
 from mixwell.graph.interpret import Batch
 from mixwell.graph.linalg import MATMUL, MATVEC
+from mixwell.graph.node import PLACEHOLDER
 from mixwell.kernels import bulk
 from mixwell.model import Joint, Unknown
+from mixwell.native import EntryPoint
 from mixwell.sampling.forward import (
     NoExactDrawsError,
     constraints,
@@ -25,7 +26,7 @@ from mixwell.sampling.forward import (
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores, serial_blas
 
-_CHUNK_NUMBERS = 2**18
+_CHUNK_NUMBERS = 2**17
 # A product with a large matrix is limited by reading it, unless this many draws share the reading.
 _LARGE_MATRIX, _DRAWS_PER_PRODUCT = 2**17, 128
 # Below this many numbers in all, NumPy has finished before machine code is ready.
@@ -44,39 +45,81 @@ def _large_products(nodes: Sequence[Node]) -> list[Node]:
 
 def _chunks(nodes: Sequence[Node], count: int) -> list[slice]:
     """They depend on the model alone, so that a seed gives the same draws on any number of cores."""
-    widest = max((n.size for n in ancestors(nodes) if n.value is None), default=1)
-    step = max(_CHUNK_NUMBERS // max(widest, 1), 1)
+    widest = max([1, *(n.size for n in ancestors(nodes) if n.value is None)])
+    step = max(
+        (_CHUNK_NUMBERS if widest * count >= _WORTH_COMPILING else _WORTH_COMPILING) // widest, 1
+    )
     if _large_products(nodes):
         step = max(step, min(_DRAWS_PER_PRODUCT, 2**23 // widest))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def _run(
-    work: Callable[[int], None], count: int, label: str, progressbar: bool, cores: int
-) -> None:
+def _run(work: Callable[[int], None], count: int, progressbar: bool) -> None:
     if count == 1:
         return work(0)
-    done = 0
-    pool = ThreadPoolExecutor(cores)
-    with serial_blas(), progress_bars(lambda: [(label, done, count)], progressbar) as refresh:
+    done, pool = 0, ThreadPoolExecutor(available_cores())
+    with serial_blas(), progress_bars(lambda: [("draws", done, count)], progressbar) as refresh:
         try:
-            for _ in pool.map(work, range(count)):
-                done += 1
-                if done % (1 + count // 50) == 0:
+            for done, _ in enumerate(pool.map(work, range(count)), 1):
+                if done % (1 + count // 10) == 0:
                     refresh()
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-class _FastNormals(np.random.Generator):
-    """Makes the commonest variate in compiled code, which is several times as fast as NumPy's."""
+class _Compiled:
+    """An expression as machine code that fills a row for each evaluation of a batch."""
 
-    def standard_normal(self, size: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if size is None or args or kwargs or np.prod(size) < 2**15:
-            return super().standard_normal(size, *args, **kwargs)
-        result = np.empty(size)
-        bulk.fill_normal(self.bit_generator.random_raw(4), result, result.size)
-        return result
+    def __init__(self, output: Node, count: int) -> None:
+        # Large products are left to BLAS, which does those of a whole batch at once.
+        stops = {*_large_products([output]), *placeholders([output])}
+        inputs = [node for node in ancestors([output], stop=stops.__contains__) if node in stops]
+        self.output, self.reads = output, Port.packed(inputs)
+        self.function = Function(Port(reads=self.reads), Port(writes=[(output, 0)]))
+        if self.function.seconds_to_optimise < 1e-9 * output.size * count:
+            self.function.optimise()
+
+    def fill(self, batch: Batch, target: np.ndarray | None = None) -> None:
+        count, width, output = batch.count, Port.size(self.reads), self.output
+        rows = padded_zeros(count * width).reshape(count, width)
+        for node, offset in self.reads:
+            rows[:, offset : offset + node.size] = batch(node).reshape(node.size, -1).T
+        target = np.empty((count, *output.shape)) if target is None else target
+        scratch, entry = padded_zeros(self.function.scratch_size), self.function.entry
+        if bulk.map_rows(entry, rows, target, scratch, count, width, output.size):
+            # An index is out of range. NumPy's evaluation says which.
+            target[...] = np.moveaxis(batch(output), -1, 0)
+        batch.values[output] = np.moveaxis(target, 0, -1)
+
+
+class _BulkGenerator(np.random.Generator):
+    """Makes the commonest variates in compiled code, several times as fast as NumPy does.
+
+    They are laid out a draw at a time, like the parameters that `_Compiled` gives.
+    """
+
+    def _filled(self, fill: EntryPoint, values: np.ndarray) -> np.ndarray:
+        fill(self.bit_generator.random_raw(4), values, values.size)
+        return values
+
+    def standard_normal(self, size: Any = None) -> Any:  # type: ignore[override]
+        return self._filled(bulk.fill_normal, _by_draw(size))
+
+    def random(self, size: Any = None) -> Any:  # type: ignore[override]
+        return self._filled(bulk.fill_uniform, _by_draw(size))
+
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:  # type: ignore[override]
+        if size is None or not 0 <= np.min(lam) <= np.max(lam) < 1e9:
+            return super().poisson(lam, size)
+        means = _by_draw(size)
+        means[...] = lam
+        return self._filled(bulk.replace_by_poisson, means).astype(np.int64)
+
+
+def _by_draw(size: Any) -> np.ndarray:
+    """An empty array whose last axis varies slowest."""
+    shape = () if size is None else tuple(np.atleast_1d(size))
+    return np.moveaxis(np.empty(shape[-1:] + shape[:-1]), 0, -1) if shape else np.empty(())
 
 
 def _draw_given_parents(unknown: Unknown, batch: Batch, rng: np.random.Generator) -> None:
@@ -116,56 +159,28 @@ def simulate(
     needed = set(ancestors(nodes))
     chunks = _chunks(nodes, count)
     seeds = seed.spawn(len(chunks))
-    results = {name: np.empty((*x.shape, count), x.dtype) for name, x in outputs.items()}
+    results = {name: np.empty((count, *x.shape), x.dtype) for name, x in outputs.items()}
+    large = {node for node in nodes if node.size * count >= _WORTH_COMPILING and node.value is None}
+    compiled = {node: _Compiled(node, count) for node in large if node.op is not PLACEHOLDER}
 
     def work(number: int) -> None:
-        chunk, rng = chunks[number], _FastNormals(np.random.SFC64(seeds[number]))
+        chunk, bits = chunks[number], np.random.SFC64(seeds[number])
         batch = Batch(chunk.stop - chunk.start)
         for node in needed.intersection(given):
-            values = np.moveaxis(given[node][chunk], 0, -1)
-            batch.values[node] = np.ascontiguousarray(values, np.float64)
+            batch.values[node] = np.moveaxis(np.asarray(given[node][chunk], np.float64), 0, -1)
         for unknown in joint.unknowns:
-            _draw_given_parents(unknown, batch, rng)
+            with blaming(unknown.name):
+                for node in unknown.prior.nodes():
+                    if node in compiled and node not in batch.values:
+                        compiled[node].fill(batch)
+            generator = _BulkGenerator if unknown.node in large else np.random.Generator
+            _draw_given_parents(unknown, batch, generator(bits))
         for name, node in outputs.items():
             with blaming(name):
-                results[name][..., chunk] = batch(node)
+                if node in compiled and node.kind == "float" and node not in batch.values:
+                    compiled[node].fill(batch, results[name][chunk])
+                else:
+                    results[name][chunk] = np.moveaxis(batch(node), -1, 0)
 
-    _run(work, len(chunks), "predictions", progressbar, available_cores())
-    return {name: np.moveaxis(array, -1, 0) for name, array in results.items()}
-
-
-def evaluate_draws(
-    output: Node, given: Mapping[Node, np.ndarray], count: int, progressbar: bool = False
-) -> np.ndarray:
-    """An expression at `count` points, which are on axis 0 of the `given` arrays and the result."""
-
-    def by_numpy(nodes: Sequence[Node], chunk: slice) -> list[np.ndarray]:
-        inputs = {node: np.asarray(array[chunk], np.float64) for node, array in given.items()}
-        return evaluate_batch(nodes, inputs, chunk.stop - chunk.start)
-
-    result, chunks = np.empty((count, *output.shape)), _chunks([output], count)
-    function = None
-    if result.size >= _WORTH_COMPILING:
-        stops = {*_large_products([output]), *given}
-        inputs = [node for node in ancestors([output], stop=stops.__contains__) if node in stops]
-        reads = Port.packed(inputs)
-        function = Function(Port(reads=reads), Port(writes=[(output, 0)]))
-        if function.seconds_to_optimise < 1e-9 * result.size:
-            function.optimise()
-
-    def work(number: int) -> None:
-        chunk = chunks[number]
-        if function:
-            shape = (chunk.stop - chunk.start, Port.size(reads))
-            rows = padded_zeros(math.prod(shape)).reshape(shape)
-            for (node, offset), values in zip(reads, by_numpy(inputs, chunk), strict=True):
-                rows[:, offset : offset + node.size] = values.reshape(len(rows), node.size)
-            scratch = padded_zeros(function.scratch_size)
-            sizes = (len(rows), shape[1], output.size)
-            if not bulk.map_rows(function.entry, rows, result[chunk], scratch, *sizes):
-                return
-        # Where machine code has met an index out of range, this says which.
-        result[chunk] = by_numpy([output], chunk)[0]
-
-    _run(work, len(chunks), "log likelihood", progressbar, available_cores())
-    return result
+    _run(work, len(chunks), progressbar)
+    return results
