@@ -77,7 +77,9 @@ class Effect:
         self.scale = self._own_scale if outer_scale is None else self._own_scale * outer_scale
         shape = unknown.node.shape
         self.free = placeholder(unknown.name, shape)
-        self.settings = Settings(placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)])
+        self.settings = Settings(
+            placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)]
+        )
         centre, self.spread = self.conditional(self.location, self.scale, self.settings)
         self.standardised = centre + self.spread * self.free
 
@@ -150,10 +152,8 @@ def _outer_scales(joint: Joint, standardised: Sequence[Node]) -> dict[Node, Node
             used = users[leaf][0]
         if len(users[used]) == 1 and (product := users[used][0]).op is ew.multiply:
             scale = product.args[product.args[0] is used]
-            fits = (
-                (scale.size == 1
-                and scale.ndim <= leaf.ndim)
-                or (used is leaf and product.shape == leaf.shape)
+            fits = (scale.size == 1 and scale.ndim <= leaf.ndim) or (
+                used is leaf and product.shape == leaf.shape
             )
             # A scale for each element is a sparsity prior, whose non-centred form is the better one.
             if (
@@ -167,7 +167,9 @@ def _outer_scales(joint: Joint, standardised: Sequence[Node]) -> dict[Node, Node
 
 
 def _is_standard(unknown: Unknown) -> bool:
-    location, scale = (getattr(unknown.prior, name) for name in _PARAMETERS[type(unknown.prior).__name__])
+    location, scale = (
+        getattr(unknown.prior, name) for name in _PARAMETERS[type(unknown.prior).__name__]
+    )
     return location.equals(0) and scale.equals(1)
 
 

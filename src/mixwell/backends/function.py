@@ -56,7 +56,7 @@ class Function:
     """
 
     def __init__(self, *ports: Port, expected_calls: int = 0) -> None:
-        self._machine = host()
+        self.ports, self._machine = ports, host()
         builder = Builder()
         parameters = [Value(builder, f"%p{i}", POINTER, 1, 0) for i in range(PORTS + 2)]
         memory = Memory(builder, parameters[-2], parameters[-1], self._machine.lanes)

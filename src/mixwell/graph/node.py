@@ -67,7 +67,19 @@ class Node(Operators):
     expressions.
     """
 
-    __slots__ = ("__weakref__", "args", "attrs", "kind", "lengths", "op", "resizable", "value")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "attrs",
+        "kind",
+        "lengths",
+        "op",
+        "origin",
+        "resizable",
+        "value",
+    )
+    # What `x[key]` was made from, for `set_subtensor`.
+    origin: tuple[Node, Any]
 
     def __init__(
         self, op: Op, args: tuple[Node, ...], attrs: tuple[Any, ...], lengths: Shape, kind: Kind
@@ -286,7 +298,8 @@ def as_node(value: Any) -> Node:
         value = value.tolist()
     if isinstance(value, list | tuple) and _holds_nodes(value):
         return Operators.functions["stack"](value)
-    return constant(value)
+    # A distribution, as in pm.math.exp(pm.Normal.dist()).
+    return value.as_expression() if hasattr(type(value), "as_expression") else constant(value)
 
 
 def _holds_nodes(items: Sequence[Any]) -> bool:

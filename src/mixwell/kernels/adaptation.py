@@ -54,10 +54,9 @@ def learn(k: Any) -> None:
         return
     k.iteration += 1
     k.step_age += 1
-    k.divergences += int(k.diverging)
     gain = 0.6 if k.fits_scale else 2.5 / (k.step_age + 3)
     # Dividing steps is a costly rescue. Where it is needed often, a smaller step does better.
-    k.step *= math.exp(gain * (k.acceptance_rate - k.penalty * k.was_refined - k.target_accept))
+    k.step *= math.exp(gain * (k.acceptance_rate - 0.5 * k.was_refined - k.target_accept))
     k.was_refined = 0
     if k.acceptance_rate > 0.5 + 0.5 * max(k.target_accept, 0.96) and k.fits_scale:
         k.step *= 1.3

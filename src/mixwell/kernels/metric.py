@@ -13,9 +13,6 @@ from mixwell.kernels.dynamics import DENSE
 from mixwell.kernels.state import State
 
 
-import os
-BETA=float(os.environ.get("BETA",0));BETAD=float(os.environ.get("BETAD",0));NZ=float(os.environ.get("NZ",1))
-
 @dataclass
 class Metric:
     """diag(scale) · (I + Σ (stretchⱼ - 1) uⱼuⱼᵀ) maps whitened coordinates to the target's."""
@@ -23,6 +20,8 @@ class Metric:
     scale: np.ndarray
     directions: np.ndarray
     stretch: np.ndarray
+    # The largest variance, in any whitened direction, of position + gradient: 0 for a normal.
+    misfit: float = np.inf
 
     @classmethod
     def diagonal(cls, scale: np.ndarray) -> "Metric":
@@ -64,29 +63,56 @@ def _cost_per_step(ranks: np.ndarray, size: int, work: float) -> np.ndarray:
     return work + 300 + 3 * size + mixing
 
 
+def draws_for_matrix(size: int) -> int:
+    """How many draws it takes to fit every direction."""
+    return int(1.3 * size) + 8
+
+
+def _lean_to_draws(excess: np.ndarray) -> np.ndarray:
+    """A factor for the scale of a direction in which sd(x) sd(g) is `excess`, where a normal has 1.
+
+    There the curvature varies, and the chain has further to go than the gradients suggest.
+    """
+    return np.maximum(excess, 1) ** 0.25
+
+
 def _principal_stretches(
     x: np.ndarray, g: np.ndarray, ridge: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvectors, as rows, and root eigenvalues of the Σ for which Σ cov(g) Σ = cov(x)."""
-    basis = None
-    if x.shape[1] > 2 * len(x):
+    basis, count = None, len(x)
+    if x.shape[1] > 2 * count:
         both = np.concatenate([x, g])
         sizes, combinations = np.linalg.eigh(both @ both.T)
         kept = sizes > 1e-10 * sizes[-1]
         basis = (combinations[:, kept] / np.sqrt(sizes[kept])).T @ both
         x, g = x @ basis.T, g @ basis.T
-    prior = ridge * len(x) * np.eye(x.shape[1])
+    prior = ridge * np.eye(x.shape[1])
     # With A = aaᵀ, B = bbᵀ and bᵀa = U S Vᵀ, Σ = (a V S^-½)(a V S^-½)ᵀ.
-    a, b = np.linalg.cholesky(np.stack([x.T @ x + prior, g.T @ g + prior]))
+    a, b = np.linalg.cholesky(np.stack([x.T @ x, g.T @ g]) / count + prior)
     _, singular, right = np.linalg.svd(b.T @ a)
-    root = a @ right.T / np.sqrt(singular) * np.maximum(singular / len(x) / (1 + np.sqrt(x.shape[1] / len(x))) ** (2*NZ), 1) ** BETA
+    # The largest that chance alone would give (Marchenko and Pastur).
+    by_chance = (1 + np.sqrt(x.shape[1] / count)) ** 2
+    root = a @ right.T / np.sqrt(singular) * _lean_to_draws(singular / by_chance)
     variances, vectors = np.linalg.eigh(root @ root.T)
     return vectors.T if basis is None else vectors.T @ basis, np.sqrt(np.abs(variances))
 
 
-def _spread_ratio(x: np.ndarray, g: np.ndarray) -> np.ndarray:
-    """(var x / var g)^¼ of each centred column."""
-    return np.sqrt(np.sqrt(np.einsum("ij,ij->j", x, x)) / np.sqrt(np.einsum("ij,ij->j", g, g)))
+def _spreads(columns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", columns, columns) / len(columns))
+
+
+def _cheapest_rank(stretch: np.ndarray, noise: float, size: int, work: float) -> int:
+    """How many of the directions, in order, to correct. Stretches within `noise` of 1 are unsure.
+
+    Steps per draw go with the ratio of the longest to the shortest scale that is left.
+    """
+    left = np.append(stretch, 1.0)[::-1]
+    longest = np.maximum(np.maximum.accumulate(left), noise)
+    shortest = np.minimum(np.minimum.accumulate(left), 1 / noise)
+    return int(
+        np.argmin((longest / shortest)[::-1] * _cost_per_step(np.arange(len(left)), size, work))
+    )
 
 
 def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric) -> Metric:
@@ -95,36 +121,31 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
     `work` is the cost of a gradient. `fallback` serves where the draws say nothing.
     """
     x, g = draws - draws.mean(0), gradients - gradients.mean(0)
-    count, size = x.shape
-    with np.errstate(all="ignore"):
-        scale = _spread_ratio(x, g)
-        if count < 1.3 * size + 8: scale = scale * np.maximum(x.std(0) * g.std(0) / 1.3, 1) ** BETAD
+    (count, size), of_x, of_g = x.shape, _spreads(x), _spreads(g)
+    plenty = count >= draws_for_matrix(size)
+    scale = np.sqrt(of_x / of_g) * (1.0 if plenty else _lean_to_draws(of_x * of_g / 1.3))
     if not (usable := np.isfinite(scale) & (scale > 0)).all():
         return Metric.diagonal(np.where(usable, scale, fallback.scale))
-    if size == 1:
-        return Metric.diagonal(scale)
     x, g = x / scale, g * scale
     try:
-        if count >= 1.3 * size + 8:
+        if plenty:
             directions, stretch = _principal_stretches(x, g, 1e-10)
         else:
             # With few draws most directions are noise, so their stretch is measured on other draws.
             first = 2 * count // 3
             directions, stretch = _principal_stretches(x[:first], g[:first], 1e-2)
             directions = directions[np.argsort(-np.abs(np.log(stretch)))[: count // 2]]
-            stretch = _spread_ratio(x[first:] @ directions.T, g[first:] @ directions.T)
+            stretch = np.sqrt(
+                _spreads(x[first:] @ directions.T) / _spreads(g[first:] @ directions.T)
+            )
     except np.linalg.LinAlgError:
         return Metric.diagonal(scale)
     if not (np.isfinite(stretch) & (stretch > 0)).all():
         return Metric.diagonal(scale)
-
-    # Steps per draw go with the ratio of the longest to the shortest scale that is left.
     order = np.argsort(-np.abs(np.log(stretch)))
-    left = np.append(stretch[order], 1.0)[::-1]
-    noise = 1.0 if count >= 1.3 * size + 8 else 1.3
-    ratio = (
-        np.maximum(np.maximum.accumulate(left), noise)
-        / np.minimum(np.minimum.accumulate(left), 1 / noise)
-    )[::-1]
-    rank = int(np.argmin(ratio * _cost_per_step(np.arange(len(left)), size, work)))
-    return Metric(scale, directions[order[:rank]], stretch[order[:rank]])
+    kept = order[: _cheapest_rank(stretch[order], 1.0 if plenty else 1.3, size, work)]
+    fitted = Metric(scale, directions[kept], stretch[kept])
+    if plenty:
+        residuals = fitted.mixed(x, -1) + fitted.mixed(g, 1)
+        fitted.misfit = np.linalg.eigvalsh(residuals.T @ residuals)[-1] / count
+    return fitted

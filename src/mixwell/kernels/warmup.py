@@ -5,8 +5,9 @@ growing length follow, each ending in new coordinates and a new metric. Without 
 go on until the chain mixes well. A last window tunes the step.
 """
 
-import os
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,16 +18,18 @@ from mixwell.kernels.state import State
 from mixwell.native import padded
 
 STARTING, APPROACHING, FITTING, FINISHING = range(4)
-FIRST_WINDOW, LAST_WINDOW, LONGEST = 30, 50, 1000
+_FIRST_WINDOW, _LAST_WINDOW, _LONGEST = 30, 40, 1000
 # What a warm-up without a set length usually takes, for the progress display.
 TYPICAL_LENGTH = 200
+# Trees are kept shallow until there is a metric: more draws teach more than longer ones.
+_EARLY_DEPTHS = 5, 7
+# The effective draws that the last window of fitting must hold.
+_ENOUGH_DRAWS = 15
+# A step is divided if its energy error exceeds the tolerance, at most this many times.
+_TOLERANCE, _HALVINGS = 3.0, 10
 
-# Given the state, a window's draws and their gradients, it says whether it changed coordinates.
-Recentre = Callable[[State, np.ndarray, np.ndarray], bool]
-
-
-def P(k: str, d: float) -> int:  # noqa: N802
-    return type(d)(os.environ.get(k, d))  # type: ignore
+# Given the state, a window's draws and their gradients, it changes the coordinates of all three.
+Recentre = Callable[[State, np.ndarray, np.ndarray], None]
 
 
 def new_state(size: int, max_depth: int, target_accept: float) -> State:
@@ -42,8 +45,7 @@ def new_state(size: int, max_depth: int, target_accept: float) -> State:
     )
     state.scale, state.step, state.adapting = 1.0, size**-0.25, 1
     state.max_depth = state.depth_limit = max_depth
-    state.target_accept, state.tolerance = P("ACC", target_accept), P("TOL", 3.0)
-    state.penalty = P("PEN", 0.5)
+    state.target_accept, state.tolerance = target_accept, _TOLERANCE
     return state
 
 
@@ -53,7 +55,7 @@ def _open_window(state: State, stage: int, length: int) -> None:
     capacity = min(length, max(100, 20_000_000 // state.size)) if stage != FINISHING else 0
     state.history_count, state.history_capacity = 0, capacity
     state.allocate("history", capacity * (2 * state.size + 1))
-    state.divergences = state.refined_steps = state.unresolved_steps = 0
+    state.refined_steps = state.unresolved_steps = state.gradients_in_window = 0
 
 
 def _start(state: State) -> None:
@@ -63,7 +65,7 @@ def _start(state: State) -> None:
     scale = np.sqrt(found.variance)
     state.scale = np.where(np.isfinite(scale) & (scale > 0), scale, 1.0)
     state.needs_step_search = state.fits_scale = 1
-    state.depth_limit = P("D0", 5)
+    state.depth_limit = _EARLY_DEPTHS[0]
 
 
 def _least_independent_share(series: np.ndarray) -> float:
@@ -74,65 +76,90 @@ def _least_independent_share(series: np.ndarray) -> float:
     return (1 - worst) / (1 + worst) if np.isfinite(worst) else 0.0
 
 
-def _refit(state: State, work: float, recentre: Recentre | None) -> bool:
-    """Fit coordinates and a metric to the window, and say whether warm-up has done enough."""
-    size, old = state.size, Metric.of(state)
-    history = state.history.reshape(-1, 2 * size + 1)[: state.history_count]
-    if state.stage == APPROACHING:
-        history = history[len(history) // 3 :]
+@dataclass
+class _Findings:
+    """What a window has shown."""
+
+    enough: bool = False
+    nearly_normal: bool = False
+    independent_share: float = 0.0
+
+
+def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
+    size, old, approaching = state.size, Metric.of(state), state.stage == APPROACHING
+    whole = state.history.reshape(-1, 2 * size + 1)[: state.history_count]
+    history = whole[len(whole) // 3 :] if approaching else whole
     if len(history) < 10:
-        return False
+        return _Findings()
+    steps_per_draw = state.gradients_in_window / len(whole)
     draws, gradients = history[:, :size], history[:, size:-1]
     if old.stretch.size:
         gradients[:] = old.mixed(gradients * old.scale, -1) / old.scale
-    moved = bool(recentre and recentre(state, draws, gradients))
-    metric.fit(draws, gradients, work, old).install(state)
+    if recentre:
+        recentre(state, draws, gradients)
+    new = metric.fit(draws, gradients, work, old)
+    new.install(state)
     state.needs_step_search, state.step_age = 1, 0
-    if os.environ.get("V"):
-        print(
-            state.iteration,
-            moved,
-            state.rank,
-            state.step,
-            state.gradient_count,
-            _least_independent_share(draws),
-            state.refined_steps,
-            state.divergences,
-        )
-    share = min(_least_independent_share(draws), _least_independent_share(history[:, -1:]))
-    state.share = share
-    return len(history) * share >= P("ESS", 10.0)
+
+    share = _least_independent_share(np.column_stack([draws, history[:, -1]]))
+    # Long trajectories may be for want of a full matrix, which a longer window could give.
+    wants_more = steps_per_draw > 50 and len(history) < metric.draws_for_matrix(size) < _LONGEST / 2
+    mixed = state.iteration > 3 * _FIRST_WINDOW and len(history) * share >= _ENOUGH_DRAWS
+    nearly_normal = new.misfit < 0.25 and share > 0.05
+    return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share)
+
+
+def _quarter_turn_depth(size: int, target_accept: float) -> int:
+    """The depth at which NUTS turns a normal posterior by a quarter, which gives independent draws.
+
+    Left alone it goes on to half a turn: twice the work, to learn nothing more about the tails.
+    """
+    step = 2.4 * math.sqrt(1 - target_accept) * (size / 4) ** -0.25
+    return max(2, 1 + math.ceil(math.log2(1.1 / step)))
 
 
 def steer(state: State, tune: int | None, work: float, recentre: Recentre | None) -> None:
-    """Begin the next window of warm-up, or end it. Call when `iteration` reaches `window_end`."""
+    """Begin the next window of warm-up, or end it. Call when `iteration` reaches `window_end`.
+
+    `work` is the cost of a gradient, in instructions.
+    """
+    # Dividing steps doesn't help at a wall, where the density drops to zero.
+    at_a_wall = state.unresolved_steps > 2 + state.refined_steps / 2
+    state.max_halvings = 0 if state.stage == STARTING else 2 if at_a_wall else _HALVINGS
     if state.stage == FINISHING or tune == 0:
         state.needs_step_search |= tune == 0
         state.adapting = 0
         state.allocate("history", 0)
-        state.depth_limit = P("CAP", state.depth_limit)
         return
     if state.stage == STARTING:
         _start(state)
-        first = P("W0", FIRST_WINDOW)
-        _open_window(
-            state, APPROACHING, first if tune is None else min(tune // 3, max(first, tune // 12))
-        )
+        first = _FIRST_WINDOW if tune is None else min(tune // 3, max(_FIRST_WINDOW, tune // 12))
+        _open_window(state, APPROACHING, first)
         return
+
     with np.errstate(all="ignore"):
-        enough = _refit(state, work, recentre)
-    early = state.stage == APPROACHING
-    length = P("W1", FIRST_WINDOW) if early else 2 * state.history_capacity
-    state.fits_scale, state.max_halvings = 0, P("HALV", 6)
-    state.depth_limit = P("D1", 7) if early else state.max_depth
-    if tune is None:
-        last = int(np.clip(P("WLE", 20.0) / max(state.share, 0.01), P("WL", 40), 200))
-        left = 0 if enough and state.iteration >= P("MINW", 100) else LONGEST - state.iteration
+        found = _refit(state, work, recentre)
+    if state.stage == APPROACHING:
+        for_matrix = metric.draws_for_matrix(state.size)
+        length = max(_FIRST_WINDOW, for_matrix if for_matrix <= 3 * _FIRST_WINDOW else 0)
+        state.fits_scale, state.depth_limit = 0, _EARLY_DEPTHS[1]
     else:
-        last = min(tune - state.iteration, max(LAST_WINDOW, tune // 8))
+        length, state.depth_limit = 2 * state.history_capacity, state.max_depth
+    if tune is None:
+        # The step must suit the whole posterior, which a slow chain takes longer to visit.
+        last = max(
+            _LAST_WINDOW, 0 if found.nearly_normal else int(20 / max(found.independent_share, 0.1))
+        )
+        left = 0 if found.enough else _LONGEST - state.iteration
+    else:
+        last = min(tune - state.iteration, max(_LAST_WINDOW, tune // 6))
         left = tune - last - state.iteration
     if left >= 15:
         _open_window(state, FITTING, left if left < 2 * length else length)
-    else:
-        state.depth_limit = state.max_depth
-        _open_window(state, FINISHING, last if tune is None else tune - state.iteration)
+        return
+    # Where a gradient costs little, so does the longer path, and it sharpens the means.
+    shorten = found.nearly_normal and work > 2000
+    state.depth_limit = (
+        _quarter_turn_depth(state.size, state.target_accept) if shorten else state.max_depth
+    )
+    _open_window(state, FINISHING, last if tune is None else tune - state.iteration)
