@@ -1,0 +1,153 @@
+"""Metropolis–Hastings moves around a fitted Student t, for densities that have no gradient.
+
+The position is `centre` + `factor` × `white`. Most moves are Crank–Nicolson steps that leave the t
+invariant (Karamanis et al. 2022, arXiv 2207.05652): with a good fit they are nearly independent
+draws, and with a poor one they shrink to a random walk. The rest are random-walk steps of widely
+varying length, which don't depend on the fit's centre or tails.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mixwell.kernels.random import gamma, normal, uniform
+from mixwell.kernels.state import State, evaluate, record_type
+from mixwell.native import EntryPoint, add_scaled, copy, dot, doubles, padded, record_at, routine
+
+STATISTICS = {"lp": float, "acceptance_rate": float, "n_steps": int}
+_RECORD = record_type(
+    list(STATISTICS),
+    integers="centre factor inverse white trial trial_white axis_steps history "
+    "moves along_axes moves_made history_every history_count history_capacity "
+    "iteration window_end windows",
+    numbers="freedom reach stride_length",
+)
+_record_of = record_at(_RECORD)
+_WALK_SHARE = 0.15
+
+
+def new_state(size: int) -> State:
+    """Rows of `factor` are the directions that the elements of `white` stand for."""
+    vectors = dict.fromkeys(["centre", "white", "trial", "trial_white", "axis_steps"], size)
+    square = size * padded(size)
+    state = State(_RECORD, size, factor=square, inverse=square, history=0, **vectors)
+    install(state, np.zeros(size), np.eye(size))
+    state.axis_steps, state.freedom, state.moves, state.adapting = 1.0, 5.0, size, 1
+    state.reach = state.stride_length = 2.0 / math.sqrt(size)
+    return state
+
+
+def installed(state: State) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and the factor, such that position = centre + white @ factor."""
+    return state.centre.copy(), state.factor.reshape(state.size, -1)[:, : state.size].copy()
+
+
+def install(state: State, centre: np.ndarray, factor: np.ndarray) -> None:
+    state.centre, state.stale = centre, 1
+    # Coordinates may differ in size by any number of orders of magnitude.
+    scales = np.abs(factor).max(0)
+    for rows, matrix in (
+        (state.factor, factor),
+        (state.inverse, np.linalg.inv(factor / scales) / scales[:, None]),
+    ):
+        rows.reshape(state.size, -1)[:, : state.size] = matrix
+
+
+@routine
+def _add_product(k: Any, result: int, vector: int, matrix: int) -> None:
+    for i in range(k.size):
+        add_scaled(result, result, doubles(vector)[i], matrix + 8 * i * k.stride, k.stride)
+
+
+@routine
+def _decide(k: Any, log_correction: float) -> float:
+    """Move to `trial`, or not. Returns the probability that there was of moving."""
+    logp = evaluate(k, k.trial, 0)
+    log_ratio = logp - k.logp + log_correction
+    probability = math.exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
+    if uniform(k.generator) < probability:
+        k.logp = logp
+        copy(k.position, k.trial, k.stride)
+        copy(k.white, k.trial_white, k.stride)
+    return probability
+
+
+@routine
+def _move_along_axis(k: Any) -> float:
+    """For the start of warm-up, where each coordinate's scale has to be found quickly."""
+    axis, steps = k.moves_made % k.size, doubles(k.axis_steps)
+    copy(k.trial, k.position, k.stride)
+    doubles(k.trial)[axis] += steps[axis] * normal(k.generator)
+    probability = _decide(k, 0.0)
+    steps[axis] *= math.exp(1.5 * (probability - 0.3))
+    return probability
+
+
+@routine
+def _move(k: Any) -> float:
+    walks, jitter = uniform(k.generator) < _WALK_SHARE, normal(k.generator)
+    exponent, spread = 0.5 * (k.freedom + k.size), k.freedom + dot(k.white, k.white, k.stride)
+    if walks:
+        kept, noise = 1.0, k.stride_length * math.exp(1.2 * jitter)
+    else:
+        fresh = min(1.0, k.reach * math.exp(0.5 * jitter))
+        kept = math.sqrt(1.0 - fresh * fresh)
+        noise = fresh * math.sqrt(0.5 * spread / gamma(k.generator, exponent))
+    for i in range(k.size):
+        doubles(k.trial_white)[i] = kept * doubles(k.white)[i] + noise * normal(k.generator)
+    copy(k.trial, k.centre, k.stride)
+    _add_product(k, k.trial, k.trial_white, k.factor)
+    new_spread = k.freedom + dot(k.trial_white, k.trial_white, k.stride)
+    probability = _decide(k, 0.0 if walks else exponent * math.log(new_spread / spread))
+    if k.adapting:
+        gain = max(0.01, min(1.0, 10.0 / (k.moves_made + 1)))
+        if walks:
+            k.stride_length *= math.exp(3 * gain * (probability - 0.3))
+        else:
+            k.reach = min(4.0, k.reach * math.exp(gain * (probability - 0.27)))
+    return probability
+
+
+@EntryPoint
+def transition(address: int) -> int:
+    """Make `moves` moves. While adapting, tune their lengths and record where they lead."""
+    k = _record_of(address)
+    if k.stale:
+        k.logp, k.stale = evaluate(k, k.position, 0), 0
+        add_scaled(k.trial, k.position, -1.0, k.centre, k.stride)
+        for i in range(k.size):
+            doubles(k.white)[i] = 0.0
+        _add_product(k, k.white, k.trial, k.inverse)
+    total = 0.0
+    for _ in range(k.moves):
+        total += _move_along_axis(k) if k.along_axes else _move(k)
+        if k.status:
+            return 0
+        k.moves_made += k.adapting
+        if k.history_count < k.history_capacity and k.moves_made % k.history_every == 0:
+            row = doubles(k.history + 8 * k.history_count * (k.size + 1))
+            for i in range(k.size):
+                row[i] = doubles(k.white)[i]
+            row[k.size] = k.logp
+            k.history_count += 1
+    k.iteration += k.adapting
+    k.lp, k.acceptance_rate, k.n_steps = k.logp, total / k.moves, k.moves
+    return 0
+
+
+@EntryPoint
+def _evaluate_rows(address: int, rows: int, results: int, count: int) -> int:
+    k = _record_of(address)
+    for row in range(count):
+        for i in range(k.size):
+            doubles(k.trial)[i] = doubles(rows)[row * k.size + i]
+        doubles(results)[row] = evaluate(k, k.trial, 0)
+    return 0
+
+
+def log_densities(state: State, points: np.ndarray) -> np.ndarray:
+    """The target at each row."""
+    results = np.empty(len(points))
+    _evaluate_rows(state.record, np.ascontiguousarray(points), results, len(points))
+    return results
