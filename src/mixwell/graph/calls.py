@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,7 @@ class Callee:
     gives_slopes: bool = False
     # Whether it takes many points on a leading axis: None if not known, True if it always should.
     vectorized: bool | None = None
+    has_run: bool = False
 
     @property
     def name(self) -> str:
@@ -48,7 +50,7 @@ class Callee:
 
     @cached_property
     def derivative(self) -> Callee:
-        slopes = {"grad": None, "gives_value": False, "gives_slopes": True}
+        slopes = {"grad": None, "gives_value": False, "gives_slopes": True, "has_run": False}
         if self.grad is None:
             return _Differences(**vars(replace(self, **slopes)))  # type: ignore[arg-type]
         return replace(self, function=self.grad, **slopes)  # type: ignore[arg-type]
@@ -80,19 +82,40 @@ class Callee:
     def at_one_point(self, args: Sequence[Node]) -> Callable[..., Any]:
         """The function from the arguments' values to the node's vector, or to its only number."""
         function, shapes = self.function, self.shapes(args)
-        if self.vectorized:
-            return lambda *values: self._together(args, [np.asarray(x)[None] for x in values])[0]
         only = shapes[0] if len(shapes) == 1 and len(shapes[0]) < 2 else None
 
         def checked(*values: Any) -> Any:
-            result = function(*values)
-            if only == () and isinstance(result, float):
-                return result
-            if type(result) is np.ndarray and result.shape == only and result.dtype == float:
-                return result
-            return self._flat(result, shapes, ())
+            if not self.has_run:
+                return self._first_call(args, values)
+            if not self.vectorized:
+                result = function(*values)
+                if only == () and isinstance(result, float):
+                    return result
+                lead: Shape = ()
+            elif len(values) == 1 and self.unknown:
+                result, lead = function(values[0][None]), (1,)
+            else:
+                return self._together(args, [np.asarray(x)[None] for x in values])[0]
+            plain = only is not None and type(result) is np.ndarray and result.dtype == float
+            if not (plain and result.shape == lead + only):  # type: ignore[operator]
+                result = self._flat(result, shapes, lead)
+            return result[0] if lead else result
 
         return checked
+
+    def _first_call(self, args: Sequence[Node], values: Sequence[Any]) -> Any:
+        """A function may refuse a single point because it is written for many."""
+        self.has_run, function = True, self.at_one_point(args)
+        try:
+            return function(*values)
+        except (IndexError, TypeError, ValueError):
+            if self.vectorized is None:
+                twice = [np.stack([x, x]) for x in values]
+                with suppress(Exception):
+                    result, self.vectorized = self._together(args, twice)[0], True
+                    return result
+            self.has_run = False
+            raise
 
     def _together(self, args: Sequence[Node], arrays: Sequence[np.ndarray]) -> np.ndarray:
         """One call for all points. Constant arguments are passed as they are, without that axis."""
@@ -146,7 +169,7 @@ class Callee:
         if self.vectorized is None and max(map(len, arrays)) >= _WORTH_PROBING:
             if (results := self._if_vectorized(args, arrays)) is not None:
                 return results
-            self.vectorized = False
+            self.vectorized = self.vectorized or False
         return self._in_turn(args, arrays)
 
 

@@ -78,8 +78,10 @@ def _refit(state: State) -> tuple[float, bool]:
     white, (centre, factor) = history[:, :size], installed(state)
     mean = white.mean(0)
     centred = white - mean
-    ess = np.nan_to_num(series.mixing(np.column_stack([history, centred**2])[None]).ess, nan=1.0)
-    least, typical = ess.min(), np.median(ess[:size])
+    ess = series.mixing(np.column_stack([history, np.abs(centred)])[None]).ess
+    # A constant has no ESS. That is bad news of a coordinate, but not of a uniform density.
+    ess[:size] = np.nan_to_num(ess[:size], nan=1.0)
+    least, typical = np.nanmin(ess), np.median(ess[:size])
     early, late = (half.T @ half / len(half) for half in np.array_split(centred, 2))
     covariance = (early + late) / 2
     if np.isfinite(np.square(covariance).sum()):

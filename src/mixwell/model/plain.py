@@ -152,9 +152,12 @@ def drawable(density: Any, role: str) -> Distribution:
     return distribution
 
 
-def draws_of(distribution: Distribution, rng: np.random.Generator, count: int) -> np.ndarray:
-    """Independent draws on axis 0, as float64."""
-    return np.moveaxis(distribution.sample(rng, Batch(count), distribution.shape), -1, 0)
+def draws_of(
+    distribution: Distribution, rng: np.random.Generator, count: int, shape: Shape | None = None
+) -> np.ndarray:
+    """Independent draws on axis 0, as float64. The distribution is stretched to fit `shape`."""
+    shape = distribution.shape if shape is None else shape
+    return np.moveaxis(distribution.sample(rng, Batch(count), shape), -1, 0)
 
 
 def log_density(

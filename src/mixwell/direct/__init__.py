@@ -1,0 +1,1 @@
+"""Monte Carlo without a model: independent draws, finite chains and annealing."""
