@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 from scipy import signal, stats
+from support import SIGMAS
 
 import mixwell as pm
-from support import SIGMAS
 
 BETA, WIDE = stats.beta(2, 6), stats.norm(0.5, 0.5)
 
@@ -125,7 +125,9 @@ def test_importance_errors_cover_at_their_stated_rate():
             lambda x: np.log(x) + 5 * np.log1p(-x) - 1000, WIDE, 2000, random_seed=seed
         )
         mean, log_z = result.expectation(lambda x: x), result.log_normalizer
-        z.append([(mean.value - 0.25) / mean.error, (log_z.value + 1000 + np.log(42)) / log_z.error])
+        z.append(
+            [(mean.value - 0.25) / mean.error, (log_z.value + 1000 + np.log(42)) / log_z.error]
+        )
     for column in np.transpose(z):
         assert_standard(column)
 
@@ -177,6 +179,8 @@ def test_burn_in_removes_a_transient_and_little_else():
     rng = np.random.default_rng(10)
     assert np.mean([pm.burn_in(autoregressive(rng, (4, 2000))) for _ in range(50)]) < 10
     # This falls to one standard deviation at draw 196, and to a hundredth at 426.
-    assert 196 < pm.burn_in(autoregressive(rng, (4, 2000)) + 50 * np.exp(-np.arange(2000) / 50)) < 426
+    assert (
+        196 < pm.burn_in(autoregressive(rng, (4, 2000)) + 50 * np.exp(-np.arange(2000) / 50)) < 426
+    )
     with pytest.warns(pm.ConvergenceWarning, match="not settled"):
         pm.burn_in(np.arange(1000.0) + rng.normal(size=1000))

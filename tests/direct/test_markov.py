@@ -5,15 +5,17 @@ import itertools
 import numpy as np
 import pytest
 from scipy import sparse
+from support import SIGMAS
 
 import mixwell as pm
-from support import SIGMAS
 
 
 def walk(n, up=0.5):
     stay = np.zeros(n)
     stay[[0, -1]] = 1 - up, up
-    return sparse.diags_array([np.full(n - 1, 1 - up), stay, np.full(n - 1, up)], offsets=[-1, 0, 1])
+    return sparse.diags_array(
+        [np.full(n - 1, 1 - up), stay, np.full(n - 1, up)], offsets=[-1, 0, 1]
+    )
 
 
 def random_chain(n, seed):

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 import pytest
 from scipy import stats
+from support import assert_mean, assert_sd, invariance_p_value
 
 import mixwell as pm
 from mixwell.sampling.plan import Plan
-from support import assert_mean, assert_sd, invariance_p_value
 
 COV = np.array([[1.0, 1.9], [1.9, 4.0]])
 MEAN, PRECISION = np.array([1.0, -1.0]), np.linalg.inv(COV)

@@ -33,14 +33,18 @@ def at_each(f: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
             raise refusal from None
         shape, vectorized = many[1:], True
     inputs = {
-        placeholder("x", x.shape[1:], "float" if x.dtype.kind == "f" else "int"): np.asarray(x, float)
+        placeholder("x", x.shape[1:], "float" if x.dtype.kind == "f" else "int"): np.asarray(
+            x, float
+        )
         for x in arrays
     }
     node = call(f, list(inputs), shape, vectorized=vectorized)
     values = evaluate_batch([node], inputs, len(arrays[0]))[0]
     if not (finite := np.isfinite(values).reshape(len(values), -1).all(1)).all():
         draw = int(finite.argmin())
-        raise ValueError(f"f is {values[draw]} at the draw {', '.join(str(x[draw]) for x in arrays)}")
+        raise ValueError(
+            f"f is {values[draw]} at the draw {', '.join(str(x[draw]) for x in arrays)}"
+        )
     return values
 
 
@@ -69,7 +73,9 @@ def expectation(f: Callable[[Any], Any], draws: Any, *, chained: bool | None = N
     chains, length = next(iter(variables.values())).shape[:2]
     pooled = [x.reshape(chains * length, *x.shape[2:]) for x in variables.values()]
     by_name = len(pooled) > 1 and callable(f)
-    values = at_each((lambda *xs: f(dict(zip(variables, xs, strict=True)))) if by_name else f, pooled)
+    values = at_each(
+        (lambda *xs: f(dict(zip(variables, xs, strict=True)))) if by_name else f, pooled
+    )
     error = mcse(values.reshape(chains, length, *values.shape[1:]))
     constant = (np.ptp(values, axis=0) == 0) & (len(values) > 1)
     return Estimate(values.mean(0), np.where(constant, 0.0, error))

@@ -96,4 +96,6 @@ def importance_sample(
             stacklevel=3,
         )
     log_normalizer = Estimate(top + math.log(scaled.mean()), relative_error)
-    return ImportanceResult(draws.astype(source.dtype), log_weights, weights, ess, pareto_k, log_normalizer)
+    return ImportanceResult(
+        draws.astype(source.dtype), log_weights, weights, ess, pareto_k, log_normalizer
+    )

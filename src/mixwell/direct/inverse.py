@@ -39,7 +39,9 @@ def inverse_transform(
     to a constant. `support` is `(lower, upper)`, to which a `cdf` or a `density` is truncated.
     """
     given = one_of(ppf=ppf, cdf=cdf, density=density)
-    shape = [check_count("size", n, 0) for n in (size if isinstance(size, tuple | list) else [size])]
+    shape = [
+        check_count("size", n, 0) for n in (size if isinstance(size, tuple | list) else [size])
+    ]
     lower, upper = _interval(support)
     rng = np.random.default_rng(seed_sequence(random_seed))
     # Never 0 or 1, whose quantiles may be infinite.
@@ -55,7 +57,9 @@ def inverse_transform(
     elif (distribution := as_distribution(density)) is None:
         draws = _invert_density(_curve(density, "density"), lower, upper, levels)
     elif distribution.shape != ():
-        raise ValueError(f"the density must be of one number, but its shape is {distribution.shape}")
+        raise ValueError(
+            f"the density must be of one number, but its shape is {distribution.shape}"
+        )
     elif support is None and hasattr(density, "ppf"):
         draws = density.ppf(levels).astype(int if distribution.is_discrete else float)
     else:
@@ -152,7 +156,9 @@ def _invert_cdf(cdf: Curve, lower: float, upper: float, levels: np.ndarray) -> n
     return x[right] - width[right] * (y[right] - levels) / (y[right] - y[right - 1])
 
 
-def _invert_density(log_density: Curve, lower: float, upper: float, levels: np.ndarray) -> np.ndarray:
+def _invert_density(
+    log_density: Curve, lower: float, upper: float, levels: np.ndarray
+) -> np.ndarray:
     def curve(x: np.ndarray) -> np.ndarray:
         # A pole is left out: the cells next to it shrink until that loses nothing.
         return np.nan_to_num(log_density(x), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)

@@ -134,7 +134,9 @@ class MarkovChain:
                     values = linalg.eigsh(matrix, 2, ncv=40, maxiter=30, **options)
                 except linalg.ArpackNoConvergence:
                     # A slow chain's eigenvalues crowd near ±1, and inversion spreads them out.
-                    ends = [linalg.eigsh(matrix, 2, sigma=s * (1 + 1e-10), **options) for s in (1, -1)]
+                    ends = [
+                        linalg.eigsh(matrix, 2, sigma=s * (1 + 1e-10), **options) for s in (1, -1)
+                    ]
                     values = np.concatenate(ends)
         return float(max(0.0, 1 - np.sort(np.abs([0, *values]))[-2]))
 
@@ -193,7 +195,9 @@ class MarkovChain:
         That is from the worst start, or from `start`. It is infinite if the chain doesn't converge.
         """
         if check_fraction("eps", eps) < 1e-12:
-            raise ValueError(f"eps must be at least 1e-12, to stay above rounding errors; got {eps}")
+            raise ValueError(
+                f"eps must be at least 1e-12, to stay above rounding errors; got {eps}"
+            )
         if not self._converges:
             return math.inf
         if self.size > _SQUARED:

@@ -14,7 +14,9 @@ class Proposal:
         self.distribution, self.rng = drawable(proposal, "proposal"), rng
         own = as_distribution(target, "target")
         if own is not None and own.is_discrete != self.distribution.is_discrete:
-            raise ValueError("the target and the proposal must both be discrete, or both continuous")
+            raise ValueError(
+                "the target and the proposal must both be discrete, or both continuous"
+            )
         self.shape = np.broadcast_shapes(self.distribution.shape, () if own is None else own.shape)
         kind = "int" if self.distribution.is_discrete else "float"
         self.dtype = np.dtype(kind)

@@ -1,10 +1,12 @@
 """`pm.GradientFree`."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from mixwell.kernels import gradient_free, student_fit
 from mixwell.kernels.state import State
-from mixwell.model import Unknown
+from mixwell.model import Joint, Unknown
+from mixwell.model.plain import lacks_gradient
 from mixwell.sampling.steps.base import Step, Update, Variables
 
 
@@ -30,3 +32,18 @@ class GradientFree(Step):
 
     def steer(self, update: Update, state: State, tune: int | None) -> None:
         student_fit.steer(state, tune)
+
+
+def for_black_boxes(joint: Joint, steps: Sequence[Step]) -> list[Step]:
+    """The steps, and one more for the continuous unknowns without a gradient that they leave."""
+    blind = lacks_gradient(joint)
+    left = [
+        unknown.name
+        for unknown in joint.unknowns
+        if unknown.name in blind
+        and not unknown.is_discrete
+        and not any(
+            s.can_move(unknown) if s.names is None else unknown.name in s.names for s in steps
+        )
+    ]
+    return [*steps, GradientFree(left)] if left else list(steps)
