@@ -12,12 +12,11 @@ from mixwell.direct.averages import at_each
 from mixwell.direct.proposal import Proposal
 from mixwell.errors import ConvergenceWarning, SamplingError
 from mixwell.results.estimate import Estimate
+from mixwell.results.weights import PARETO_LIMIT, pareto_k
 from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 
-# Above this, no practical number of draws gives a reliable estimate (Vehtari et al. 2024).
-PARETO_LIMIT = 0.7
 _LEAST_ESS = 10
 
 
@@ -50,22 +49,6 @@ class ImportanceResult:
         return rng.choice(self.draws, check_count("size", size, 0), p=self.weights)
 
 
-def _pareto_k(log_weights: np.ndarray) -> float:
-    """-inf if the largest weights are equal, and NaN if there are too few to judge."""
-    from arviz_stats.base import array_stats
-
-    if len(logs := log_weights[log_weights > -np.inf]) < 50:
-        return math.nan
-    levels, counts = np.unique((logs - logs.max()).round(10), return_counts=True)
-    if counts[-1] >= 10:
-        return -math.inf
-    # The fit is for a continuous tail, so equal weights are spread down towards the next level.
-    logs = np.interp(np.arange(1, len(logs) + 1), counts.cumsum(), levels)
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        # ArviZ takes log likelihoods, whose negatives are the log weights of leaving one out.
-        return float(np.nan_to_num(array_stats.psislw(-logs)[1], nan=np.inf, posinf=np.inf))
-
-
 @checks_keywords
 def importance_sample(
     target: Any, proposal: Any, size: int, *, random_seed: RandomSeed = None
@@ -84,12 +67,12 @@ def importance_sample(
         raise SamplingError("the target is zero at every point proposed: move the proposal over it")
     scaled = np.exp(log_weights - top)
     weights = scaled / scaled.sum()
-    ess, pareto_k = float(1 / (weights @ weights)), _pareto_k(log_weights)
+    ess, tail = float(1 / (weights @ weights)), pareto_k(log_weights)
     relative_error = scaled.std(ddof=1) / scaled.mean() / math.sqrt(size)
     # Weights that are all alike do no harm, whatever the shape of their tail.
-    if (pareto_k > PARETO_LIMIT and ess < 0.99 * size) or ess < min(_LEAST_ESS, size / 2):
+    if (tail > PARETO_LIMIT and ess < 0.99 * size) or ess < min(_LEAST_ESS, size / 2):
         warnings.warn(
-            f"A few weights dominate (Pareto k {pareto_k:.2f}, effective sample size {ess:.0f}), so "
+            f"A few weights dominate (Pareto k {tail:.2f}, effective sample size {ess:.0f}), so "
             "estimates and their errors are unreliable. Use a proposal with heavier tails than the "
             "target's, and centre it on the target.",
             ConvergenceWarning,
@@ -97,5 +80,5 @@ def importance_sample(
         )
     log_normalizer = Estimate(top + math.log(scaled.mean()), relative_error)
     return ImportanceResult(
-        draws.astype(source.dtype), log_weights, weights, ess, pareto_k, log_normalizer
+        draws.astype(source.dtype), log_weights, weights, ess, tail, log_normalizer
     )
