@@ -6,6 +6,25 @@ from typing import Any
 
 import numpy as _np
 
+from mixwell.graph.assembly import (
+    atleast_1d,
+    atleast_2d,
+    block_diag,
+    broadcast_arrays,
+    column_stack,
+    fill,
+    full_like,
+    hstack,
+    kron,
+    kronecker,
+    linspace,
+    repeat,
+    roll,
+    shape_padleft,
+    shape_padright,
+    tile,
+    vstack,
+)
 from mixwell.graph.elementwise import (
     absolute,
     add,
@@ -34,6 +53,8 @@ from mixwell.graph.elementwise import (
     gammaln,
     greater,
     greater_equal,
+    i0e,
+    i1e,
     isfinite,
     isinf,
     isnan,
@@ -66,6 +87,7 @@ from mixwell.graph.elementwise import (
     subtract,
     tan,
     tanh,
+    to_int,
     weighted,
     where,
     xlog1py,
@@ -88,8 +110,19 @@ from mixwell.graph.linalg import (
     tril,
     triu,
 )
+from mixwell.graph.matrices import cho_solve, det, expm, norm, slogdet
 from mixwell.graph.node import Node, as_node, constant
 from mixwell.graph.operators import Operators
+from mixwell.graph.ordering import (
+    argmax,
+    argmin,
+    argsort,
+    interp,
+    searchsorted,
+    sort,
+    take_along_axis,
+    unique,
+)
 from mixwell.graph.reductions import (
     all,
     any,
@@ -125,7 +158,21 @@ from mixwell.graph.shapes import (
     zeros,
     zeros_like,
 )
-from mixwell.graph.special import betaln, invprobit, log1mexp, log_ndtr, logdiffexp
+from mixwell.graph.special import (
+    betaln,
+    erfcinv,
+    erfinv,
+    gamma,
+    i0,
+    i1,
+    invprobit,
+    log1mexp,
+    log_ndtr,
+    logdiffexp,
+    polygamma,
+)
+from mixwell.graph.subtensor import inc_subtensor, remembered_index, set_subtensor
+from mixwell.graph.triangles import expand_packed_triangular
 
 pi, e, inf, nan, newaxis = _np.pi, _np.e, _np.inf, _np.nan, None
 abs, pow, round, mod, sqr, sgn, neg = absolute, power, rint, remainder, square, sign, negative
@@ -135,7 +182,17 @@ log1pexp, psi, probit = softplus, digamma, ndtri
 eq, neq, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 and_, or_ = logical_and, logical_or
 as_tensor = as_tensor_variable = as_node
-linalg = SimpleNamespace(cholesky=cholesky, solve=solve, solve_triangular=solve_triangular, inv=inv)
+true_div, true_divide, int_div, mul, sub = divide, divide, floor_divide, multiply, subtract
+invert, trunc = logical_not, to_int
+linalg = nlinalg = slinalg = SimpleNamespace(
+    **{f.__name__: f for f in (block_diag, cho_solve, cholesky, det, expm, inv, kron, norm)},
+    **{f.__name__: f for f in (slogdet, solve, solve_triangular, trace)},
+    matrix_inverse=inv,
+)
+special = SimpleNamespace(softmax=softmax, log_softmax=log_softmax, betaln=betaln, logit=logit)
+extra_ops = SimpleNamespace(
+    cumsum=cumsum, cumprod=cumprod, repeat=repeat, searchsorted=searchsorted
+)
 
 
 def log2(x: Any) -> Node:
@@ -150,12 +207,33 @@ def reciprocal(x: Any) -> Node:
     return divide(1.0, x)
 
 
-def diff(x: Any, axis: int = -1) -> Node:
+def exp2(x: Any) -> Node:
+    return power(2.0, x)
+
+
+def hypot(a: Any, b: Any) -> Node:
+    return sqrt(square(a) + square(b))
+
+
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Node:
+    return equal(a, b) | (isfinite(b) & (absolute(subtract(a, b)) <= atol + rtol * absolute(b)))
+
+
+def diff(x: Any, n: int = 1, axis: int = -1) -> Node:
     x = moveaxis(x, axis, 0)
-    return moveaxis(x[1:] - x[:-1], 0, axis)
+    for _ in range(n):
+        x = x[1:] - x[:-1]
+    return moveaxis(x, 0, axis)
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    return as_node(x).shape
 
 
 # So that np.log10(variable) and its kin find these too.
 Operators.functions.update(
-    {f.__name__: f for f in (log2, log10, reciprocal, diff, betaln, log_ndtr)}
+    (name, function)
+    for name, function in globals().items()
+    if callable(function) and name not in Operators.functions
 )
+Operators.functions["index"] = remembered_index

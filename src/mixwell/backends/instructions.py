@@ -85,7 +85,7 @@ ON_CONDITIONS: dict[Op, Callable[..., Value]] = {
 }
 
 # Any other operation calls this function of scipy.special.cython_special on each lane.
-IN_SCIPY: dict[Op, str] = {ew.ndtri: "ndtri"}
+IN_SCIPY: dict[Op, str] = {op: op.name for op in (ew.ndtri, ew.i0e, ew.i1e)}
 
 
 def call_cython(function: Value, args: list[Value]) -> Value:

@@ -15,11 +15,20 @@ import mixwell.math as mw
 from mixwell.distributions.domains import Domain
 from mixwell.errors import ModelError, refuse_keywords
 from mixwell.graph import Node, as_node
+from mixwell.graph.incomplete import both_tails
 from mixwell.graph.interpret import Batch
-from mixwell.graph.node import declared_shape
+from mixwell.graph.node import PLACEHOLDER, Tag, declared_shape
 from mixwell.graph.shapes import as_shape, common_shape
 
 FAMILIES: dict[str, type[Distribution]] = {}
+
+
+class Anonymous(Tag):
+    """The tag of the leaf that stands for a distribution inside an expression."""
+
+
+def _operator(name: str) -> Callable[..., Node]:
+    return lambda self, *others: getattr(self.as_expression(), name)(*others)
 
 
 class Distribution:
@@ -260,6 +269,20 @@ class Distribution:
             draws = numeric.draw(rng, (*shape[: len(shape) - event], batch.count))
         return np.moveaxis(np.asarray(draws, np.float64), -1 - event, -1)
 
+    def as_expression(self) -> Node:
+        """A leaf that stands for one draw, so that `CustomDist` can be given a function of it."""
+        kind: Any = "int" if self.is_discrete else "float"
+        tag = Anonymous(f"{type(self).__name__}.dist", kind, about=self)
+        return PLACEHOLDER(*self.shape, attrs=(tag,))
+
+    __add__, __radd__ = _operator("__add__"), _operator("__radd__")
+    __sub__, __rsub__ = _operator("__sub__"), _operator("__rsub__")
+    __mul__, __rmul__ = _operator("__mul__"), _operator("__rmul__")
+    __truediv__, __rtruediv__ = _operator("__truediv__"), _operator("__rtruediv__")
+    __neg__ = _operator("__neg__")
+    # Makes NumPy hand `array + distribution` over.
+    __array_ufunc__ = None
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.parameters())})"
 
@@ -312,6 +335,11 @@ def checked(value: Any, domain: Domain, name: str) -> Node:
 def split_tails(below: Node, above: Node) -> tuple[Node, Node]:
     """The log tails, from two numbers in proportion to them."""
     return -mw.log1p(above / below), -mw.log1p(below / above)
+
+
+def smaller_tail(below: Node, above: Node) -> tuple[Node, Node]:
+    """The log tails, from two of which only the smaller need be accurate."""
+    return both_tails(below < above, mw.where(below < above, below, above))
 
 
 def hazard_tails(log_hazard: Node) -> tuple[Node, Node]:

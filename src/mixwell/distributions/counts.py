@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, checked, one_of, split_tails
+from mixwell.distributions.base import Distribution, checked, one_of, smaller_tail, split_tails
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -14,11 +14,12 @@ from mixwell.distributions.domains import (
     integer,
     nonnegative,
     positive,
+    real,
     simplex,
     unit_interval,
 )
-from mixwell.graph import Node, placeholders
-from mixwell.graph.incomplete import both_tails, log_beta_kernel, log_beta_tails, log_gamma_tails
+from mixwell.graph import Node, as_node, placeholders
+from mixwell.graph.incomplete import log_beta_kernel, log_beta_tails, log_gamma_tails
 from mixwell.graph.special import deviance, log_gamma_ratio, log_poisson_at_mean, may_be_large
 
 
@@ -63,7 +64,7 @@ def summed_tails(distribution: Distribution, x: Node, most: Node) -> tuple[Node,
     spread = distribution.map_parameters(lambda node, _: node[..., None])
     masses, reached = spread.log_density_anywhere(values), values <= x[..., None]
     below, above = (mw.logsumexp(mw.where(s, masses, -np.inf), -1) for s in (reached, ~reached))
-    return both_tails(below < above, mw.minimum(below, above))
+    return smaller_tail(below, above)
 
 
 def draw_poisson(rng: np.random.Generator, mean: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -197,6 +198,62 @@ class BetaBinomial(Distribution):
         return rng.binomial(self.n.astype(np.int64), rng.beta(self.alpha, self.beta, size))
 
 
+class HyperGeometric(Distribution):
+    """Marked items among `n` that are drawn without replacement from `N`, of which `k` are marked."""
+
+    params = {"N": count, "k": count, "n": count}
+
+    def __init__(self, N: Any, k: Any, n: Any) -> None:
+        super().__init__(N=N, k=k, n=n)
+
+    @property
+    def support(self) -> Domain:
+        fewest = mw.maximum(self.n + self.k - self.N, 0)
+        return between(fewest, mw.minimum(self.k, self.n), integer=True)
+
+    def relations(self) -> dict[str, Node]:
+        return {"k and n to be at most N": (self.k <= self.N) & (self.n <= self.N)}
+
+    def log_density(self, x: Node) -> Node:
+        ways = log_choose(self.k, x) + log_choose(self.N - self.k, self.n - x)
+        return ways - log_choose(self.N, self.n)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return summed_tails(self, x, self.n)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        N, k, n = (x.astype(np.int64) for x in (self.N, self.k, self.n))
+        return rng.hypergeometric(k, N - k, n, size)
+
+
+class DiracDelta(Distribution):
+    """Always `c`. It is discrete if `c` is an integer."""
+
+    params = {"c": real}
+
+    def __init__(self, c: Any) -> None:
+        super().__init__(c=c)
+        self.is_whole = self.c.kind != "float"
+
+    @property
+    def support(self) -> Domain:
+        obstacle = "" if self.is_whole else "it has only one value; use pm.Deterministic"
+        return Domain("equal to c", self.c, self.c, integer=self.is_whole, obstacle=obstacle)
+
+    @property
+    def has_atoms(self) -> bool:
+        return not self.is_whole
+
+    def log_density(self, x: Node) -> Node:
+        return mw.zeros(x.shape)
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return as_node(0.0), as_node(-np.inf)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return np.broadcast_to(self.c, size)
+
+
 class DiscreteUniform(Distribution):
     """Each whole number from `lower` to `upper`, both included."""
 
@@ -228,23 +285,38 @@ def draw_category(rng: np.random.Generator, p: np.ndarray, size: tuple[int, ...]
     return (rng.random((*size, 1)) * cumulative[..., -1:] >= cumulative[..., :-1]).sum(-1)
 
 
+def entry(table: Node, category: Node) -> Node:
+    """Each category's element along the last axis of a table."""
+    if table.ndim == 1:
+        return table[category]
+    return mw.sum(mw.where(mw.eq(category[..., None], mw.arange(table.shape[-1])), table, 0.0), -1)
+
+
+def probabilities(p: Any, name: str) -> Node:
+    """Fixed probabilities that were rounded, such as three times 0.33, are scaled to sum to 1."""
+    p = as_node(p)
+    if p.value is not None and p.ndim:
+        total = p.value.sum(-1, keepdims=True)
+        if 1e-12 < abs(total - 1).max(initial=0) < 0.025:
+            p = p / total
+    return checked(p, simplex, name)
+
+
 class Categorical(Distribution):
     """One of 0, 1, …, with the probabilities along the last axis of `p`, or the softmax of `logit_p`."""
 
     params = {"p": simplex}
 
     def __init__(self, p: Any = None, logit_p: Any = None) -> None:
-        super().__init__(p=p if one_of(p=p, logit_p=logit_p) == "p" else mw.softmax(logit_p, -1))
+        given = one_of(p=p, logit_p=logit_p)
+        super().__init__(p=probabilities(p, "p") if given == "p" else mw.softmax(logit_p, -1))
 
     @property
     def support(self) -> Domain:
         return between(0, self.p.shape[-1] - 1, integer=True)
 
     def log_density(self, x: Node) -> Node:
-        logs, k = mw.log(self.p), self.p.shape[-1]
-        if logs.ndim == 1:
-            return logs[mw.where(self.supports(x), x, 0)]
-        return mw.sum(mw.where(mw.eq(x[..., None], mw.arange(k)), logs, 0.0), -1)
+        return entry(mw.log(self.p), mw.where(self.supports(x), x, 0))
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         reached = mw.arange(self.p.shape[-1]) <= x[..., None]

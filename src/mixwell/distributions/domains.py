@@ -27,6 +27,8 @@ class Domain:
     integer: bool = False
     ndim: int = 0
     allows_infinity: bool = False
+    # The map onto the set, where that is more than its bounds imply.
+    own_transform: transforms.Transform | None = None
     # Why no sampler can move through the set, if none can.
     obstacle: str = ""
 
@@ -76,6 +78,8 @@ class Domain:
     def transform(self) -> transforms.Transform:
         if self.obstacle:
             return transforms.Refusal(self.obstacle)
+        if self.own_transform:
+            return self.own_transform
         if self.integer or (self.lower is None and self.upper is None):
             return transforms.identity
         return transforms.Interval(self.lower, self.upper)
@@ -83,11 +87,18 @@ class Domain:
 
 class _Simplex(Domain):
     def contains(self, x: Node) -> Node:
+        if (
+            x.op is mw.exp
+            and x.args[0].op is mw.subtract
+            and x is mw.softmax(x.args[0].args[0], -1)
+        ):
+            return constant(True)
         return transforms.simplex.reaches(x)
 
-    @property
-    def transform(self) -> transforms.Transform:
-        return transforms.simplex
+
+class _Range(Domain):
+    def contains(self, x: Node) -> Node:
+        return self.transform.reaches(x)
 
 
 class _Covariance(Domain):
@@ -96,10 +107,6 @@ class _Covariance(Domain):
         scale = mw.sqrt(abs(mw.diagonal(x)))
         symmetric = abs(x - x.mT) <= 1e-6 * scale[..., None] * scale[..., None, :]
         return symmetric if x.value is None else symmetric & mw.isfinite(mw.cholesky(x))
-
-    @property
-    def transform(self) -> transforms.Transform:
-        return transforms.positive_definite
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +127,11 @@ def counts_summing_to(total: Node) -> Domain:
     return _Counts("a vector of counts that sum to n", 0, integer=True, ndim=1, total=total)
 
 
+def range_of(transform: transforms.Transform, description: str, ndim: int) -> Domain:
+    """All that a transform reaches."""
+    return _Range(description, ndim=ndim, own_transform=transform)
+
+
 def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
     """From `lower` to `upper`, both included."""
     low, high = (
@@ -127,6 +139,7 @@ def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
         for b, side in ((as_node(lower), "lower"), (as_node(upper), "upper"))
     )
     kind = "a whole number " if integer else ""
+    lower, upper = (None if abs(as_node(b)).equals(inf) else b for b in (lower, upper))
     return Domain(f"{kind}between {low} and {high}", lower, upper, integer=integer)
 
 
@@ -139,6 +152,7 @@ extended_real = Domain("a number", -inf, inf, allows_infinity=True)
 positive = Domain("positive", 0.0, open=True)
 nonnegative = Domain("zero or positive", 0.0)
 unit_interval = Domain("between 0 and 1", 0.0, 1.0)
+open_unit_interval = Domain("strictly between 0 and 1", 0.0, 1.0, open=True)
 integer = Domain("a whole number", integer=True)
 count = Domain("a whole number, zero or more", 0, integer=True)
 binary = Domain("0 or 1", 0, 1, integer=True)
@@ -146,5 +160,9 @@ real_vector = Domain("a vector of finite numbers", ndim=1)
 positive_vector = Domain("a vector of positive numbers", 0.0, open=True, ndim=1)
 real_matrix = Domain("a matrix of finite numbers", ndim=2)
 stochastic_matrix = _Simplex("a matrix whose rows are probabilities that sum to 1", ndim=2)
-simplex = _Simplex("a vector of non-negative numbers that sum to 1", ndim=1)
-covariance = _Covariance("a symmetric, positive definite matrix", ndim=2)
+simplex = _Simplex(
+    "a vector of non-negative numbers that sum to 1", ndim=1, own_transform=transforms.simplex
+)
+covariance = _Covariance(
+    "a symmetric, positive definite matrix", ndim=2, own_transform=transforms.positive_definite
+)

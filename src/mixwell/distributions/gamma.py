@@ -20,6 +20,11 @@ def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
     return True
 
 
+def draw_log_gamma(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """The logarithms of gamma variates, which themselves underflow for a small shape."""
+    return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
+
+
 class Exponential(Distribution):
     """Rate `lam`, or its inverse `scale`."""
 

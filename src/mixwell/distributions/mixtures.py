@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, checked, nested
-from mixwell.distributions.counts import draw_category
+from mixwell.distributions.base import Distribution, nested, smaller_tail
+from mixwell.distributions.counts import draw_category, probabilities
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -21,7 +21,6 @@ from mixwell.distributions.domains import (
 from mixwell.distributions.normal import Normal
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
-from mixwell.graph.incomplete import both_tails
 
 # Up to this many components are written out one by one, and so share one pass over the data.
 FEW = 3
@@ -31,7 +30,7 @@ class Mixture(Distribution):
     """Weights `w` over `comp_dists`: a list of distributions, or one with a last axis of components."""
 
     def __init__(self, w: Any, comp_dists: Any) -> None:
-        w = checked(w, simplex, "w")
+        w = probabilities(w, "w")
         k = w.lengths[-1]
         if isinstance(comp_dists, list | tuple) and len(comp_dists) == 1 and k > 1:
             comp_dists = comp_dists[0]
@@ -110,7 +109,7 @@ class Mixture(Distribution):
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         below = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[0])
         above = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[1])
-        return both_tails(below < above, mw.where(below < above, below, above))
+        return smaller_tail(below, above)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         label = draw_category(rng, self.w, size)

@@ -5,16 +5,24 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution
-from mixwell.distributions.domains import Domain, count, counts_summing_to, positive_vector, simplex
+from mixwell.distributions.base import Distribution, checked
+from mixwell.distributions.counts import probabilities
+from mixwell.distributions.domains import (
+    Domain,
+    count,
+    counts_summing_to,
+    positive,
+    positive_vector,
+    real_vector,
+    simplex,
+)
+from mixwell.distributions.gamma import draw_log_gamma
 from mixwell.graph import Node
 from mixwell.graph.special import log_gamma_ratio
 
 
 def draw_dirichlet(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    # In logarithms, since gamma variates with a small shape underflow.
-    shape = (*size, a.shape[-1])
-    logs = np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a
+    logs = draw_log_gamma(rng, a, (*size, a.shape[-1]))
     weights = np.exp(logs - logs.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)
 
@@ -44,13 +52,39 @@ class Dirichlet(Distribution):
         return draw_dirichlet(rng, self.a, size)
 
 
+class StickBreakingWeights(Distribution):
+    """The first `K` weights of a Dirichlet process with concentration `alpha`, and their remainder."""
+
+    params = {"alpha": positive, "slots": real_vector}
+    support = simplex
+
+    def __init__(self, alpha: Any, K: Any) -> None:
+        super().__init__(alpha=alpha, slots=mw.zeros(checked(K, positive, "K") + 1))
+
+    @property
+    def event_shape(self) -> tuple[Any, ...]:
+        return self.slots.shape[-1:]
+
+    def log_density(self, x: Node) -> Node:
+        rests = mw.cumsum(x[..., ::-1], -1)[..., 1:]
+        kernel = mw.xlogy(self.alpha - 1.0, x[..., -1]) - mw.sum(mw.log(rests), -1)
+        return kernel + (self.slots.shape[-1] - 1) * mw.log(self.alpha)
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        breaks = self.slots.shape[-1] - 1
+        log_kept = -rng.standard_exponential((*size, breaks)) / self.alpha[..., None]
+        ends = np.ones((*size, 1))
+        rests = np.concatenate([ends, np.exp(log_kept.cumsum(-1))], -1)
+        return rests * np.concatenate([-np.expm1(log_kept), ends], -1)
+
+
 class Multinomial(Distribution):
     """How often each category comes up in `n` trials, with the probabilities `p`."""
 
     params = {"n": count, "p": simplex}
 
     def __init__(self, n: Any, p: Any) -> None:
-        super().__init__(n=n, p=p)
+        super().__init__(n=n, p=probabilities(p, "p"))
 
     @property
     def support(self) -> Domain:

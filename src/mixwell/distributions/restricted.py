@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.base import Distribution, nested
-from mixwell.distributions.domains import Domain, between, extended_real, one_distribution
+from mixwell.distributions.base import Distribution, nested, smaller_tail
+from mixwell.distributions.domains import Domain, between, count, extended_real, one_distribution
 from mixwell.distributions.inversion import draw_by_inversion, with_constants
 from mixwell.distributions.normal import Normal
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
-from mixwell.graph.incomplete import both_tails
 
 # Rounds of rejection that come before the slower inversion of the distribution function.
 _ROUNDS = 30
@@ -34,12 +33,16 @@ class _Restricted(Distribution):
             lower, upper = mw.ceil(lower), mw.floor(upper)
         super().__init__(base=base, lower=lower, upper=upper)
 
+    def _limits(self) -> tuple[Node, Node]:
+        own = self.base.support
+        return _tighter(self.lower, own.lower, mw.maximum), _tighter(
+            self.upper, own.upper, mw.minimum
+        )
+
     @property
     def support(self) -> Domain:
         own = self.base.support
-        lower = _tighter(self.lower, own.lower, mw.maximum)
-        upper = _tighter(self.upper, own.upper, mw.minimum)
-        return replace(between(lower, upper, own.integer), obstacle=own.obstacle)
+        return replace(between(*self._limits(), own.integer), obstacle=own.obstacle)
 
 
 def _tighter(bound: Node, own: Any, choose: Any) -> Node:
@@ -72,12 +75,17 @@ class Truncated(_Restricted):
         return self.base.has_atoms
 
     def relations(self) -> dict[str, Node]:
-        support = self.support
-        holds = support.lower <= support.upper if support.integer else support.lower < support.upper
+        lower, upper = self._limits()
+        holds = lower <= upper if self.is_discrete else lower < upper
         return {"bounds that leave some of the distribution between them": holds}
 
     def _ends(self) -> tuple[tuple[Node, Node], tuple[Node, Node]]:
-        return self.base.log_tails_before(self.lower), self.base.log_tails_anywhere(self.upper)
+        base, end = self.base, self.base.log_tails_anywhere(self.upper)
+        if base.support is count and self.lower.equals(1):
+            # Only the zeros are missing, and their mass is far cheaper than a CDF.
+            at_zero = base.log_density(as_node(0))
+            return (at_zero, mw.log1mexp(at_zero)), end
+        return base.log_tails_before(self.lower), end
 
     def log_density(self, x: Node) -> Node:
         return self.base.log_density(x) - log_mass_between(*self._ends())
@@ -85,7 +93,8 @@ class Truncated(_Restricted):
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         (start, end), here = self._ends(), self.base.log_tails_anywhere(x)
         below, above = log_mass_between(start, here), log_mass_between(here, end)
-        return both_tails(below < above, mw.minimum(below, above) - log_mass_between(start, end))
+        total = log_mass_between(start, end)
+        return smaller_tail(below - total, above - total)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         draws, pending = np.zeros(size), np.ones(size, bool)

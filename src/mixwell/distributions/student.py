@@ -8,6 +8,7 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.distributions.base import Distribution, split_tails
 from mixwell.distributions.domains import nonnegative, positive, real
+from mixwell.distributions.gamma import draw_log_gamma
 from mixwell.distributions.normal import scale_from, standardised
 from mixwell.graph import Node, as_node
 from mixwell.graph.incomplete import both_tails, log_beta_tails
@@ -109,3 +110,31 @@ class HalfCauchy(Distribution):
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return self.beta * np.abs(rng.standard_cauchy(size))
+
+
+class SkewStudentT(Distribution):
+    """Jones and Faddy's: left and right tails with 2`a` and 2`b` degrees of freedom."""
+
+    params = {"a": positive, "b": positive, "mu": real, "sigma": positive}
+    support = real
+
+    def __init__(
+        self, a: Any, b: Any, *, mu: Any = 0.0, sigma: Any = None, lam: Any = None
+    ) -> None:
+        super().__init__(a=a, b=b, mu=mu, sigma=scale_from(sigma, lam, "lam"))
+
+    def _log_odds(self, x: Node) -> Node:
+        """Those of a variable that follows Beta(a, b)."""
+        return 2.0 * mw.arcsinh(standardised(x, self.mu, self.sigma * mw.sqrt(self.a + self.b)))
+
+    def log_density(self, x: Node) -> Node:
+        a, b, log_odds = self.a, self.b, self._log_odds(x)
+        kernel = (a + 0.5) * log_odds - (a + b + 1.0) * mw.softplus(log_odds)
+        return kernel - (mw.betaln(a, b) + 0.5 * mw.log(a + b) + mw.log(0.25 * self.sigma))
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        return log_beta_tails(self.a, self.b, self._log_odds(x))
+
+    def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        log_odds = draw_log_gamma(rng, self.a, size) - draw_log_gamma(rng, self.b, size)
+        return self.mu + self.sigma * np.sqrt(self.a + self.b) * np.sinh(0.5 * log_odds)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,9 +11,31 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape, as_node, constant
-from mixwell.graph.triangles import cholesky_factor, packed_diagonal, triangle_side, unpack_triangle
+from mixwell.graph.shapes import as_axes
+from mixwell.graph.triangles import (
+    cholesky_factor,
+    pack_triangle,
+    packed_diagonal,
+    triangle_side,
+    unpack_triangle,
+)
 
-__all__ = ["Chain", "Interval", "Transform", "log", "logodds", "ordered", "simplex"]
+__all__ = [
+    "Chain",
+    "CholeskyCorrTransform",
+    "CholeskyCovPacked",
+    "Interval",
+    "Ordered",
+    "Transform",
+    "ZeroSumTransform",
+    "circular",
+    "log",
+    "log_exp_m1",
+    "logodds",
+    "ordered",
+    "simplex",
+    "sum_to_1",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,42 +108,106 @@ class Interval(Transform):
         return replace(self, lower=lower, upper=upper)
 
 
-class Ordered(Transform):
-    """Onto vectors that increase along the last axis: the first element, then log gaps."""
+class Softplus(Transform):
+    """Onto the positive numbers, and close to the identity for large ones."""
 
     def constrain(self, free: Node) -> tuple[Node, Node]:
-        first, log_gaps = free[..., :1], free[..., 1:]
-        rest = first + mw.cumsum(mw.exp(log_gaps), -1)
-        return mw.concatenate([first, rest], -1), mw.sum(log_gaps)
+        return mw.softplus(free), -mw.sum(mw.softplus(-free))
 
     def unconstrain(self, value: Node) -> Node:
-        return mw.concatenate([value[..., :1], mw.log(mw.diff(value))], -1)
+        return value + mw.log1mexp(-value)
 
     def reaches(self, value: Node) -> Node:
-        return mw.all(mw.diff(value) >= 0, -1, keepdims=True)
+        return value >= 0
+
+
+class Circular(Transform):
+    """Winds the line onto the angles from -π to π, so that a chain passes freely between the two."""
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        return free - 2 * np.pi * mw.rint(free / (2 * np.pi)), constant(0.0)
+
+    def reaches(self, value: Node) -> Node:
+        return abs(value) <= np.pi
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered(Transform):
+    """Onto vectors that are sorted along the last axis: the least element, then log gaps."""
+
+    positive: bool = False
+    ascending: bool = True
+
+    def _rising(self, value: Node) -> Node:
+        return value if self.ascending else value[..., ::-1]
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        if self.positive:
+            return self._rising(mw.cumsum(mw.exp(free), -1)), mw.sum(free)
+        first, log_gaps = free[..., :1], free[..., 1:]
+        rest = first + mw.cumsum(mw.exp(log_gaps), -1)
+        return self._rising(mw.concatenate([first, rest], -1)), mw.sum(log_gaps)
+
+    def unconstrain(self, value: Node) -> Node:
+        value = self._rising(value)
+        first = mw.log(value[..., :1]) if self.positive else value[..., :1]
+        return mw.concatenate([first, mw.log(mw.diff(value))], -1)
+
+    def reaches(self, value: Node) -> Node:
+        is_sorted = mw.all(mw.diff(self._rising(value)) >= 0, -1, keepdims=True)
+        return is_sorted & (value >= 0) if self.positive else is_sorted
 
     def free_shape(self, shape: Shape) -> Shape:
         return _vectors(shape, "ordered")
 
 
-class Simplex(Transform):
-    """Onto positive vectors that sum to one, through isometric log ratios (Egozcue et al. 2003).
+@dataclass(frozen=True, eq=False)
+class ZeroSumTransform(Transform):
+    """Onto arrays that sum to zero along each of some axes, by a reflection.
 
-    A reflection takes the free coordinates to the plane where the log ratios sum to zero. So every
-    component is treated alike, at a cost that is linear in their number.
+    That keeps lengths and treats every element alike, at a cost that is linear in their number.
     """
+
+    zerosum_axes: Sequence[int]
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        for axis in self.zerosum_axes:
+            n, total = free.shape[axis] + 1, mw.sum(free, axis, keepdims=True)
+            free = mw.concatenate([free - total / (n + n**0.5), -total / n**0.5], axis)
+        return free, constant(0.0)
+
+    def unconstrain(self, value: Node) -> Node:
+        for axis in self.zerosum_axes:
+            value = mw.swapaxes(value, axis, -1)
+            value = value[..., :-1] - value[..., -1:] / (1 + value.shape[-1] ** 0.5)
+            value = mw.swapaxes(value, axis, -1)
+        return value
+
+    def reaches(self, value: Node) -> Node:
+        reached = constant(True)
+        for axis in self.zerosum_axes:
+            total, size = (mw.sum(x, axis, keepdims=True) for x in (value, abs(value)))
+            reached = reached & (abs(total) <= 1e-6 * size + 1e-12)
+        return reached
+
+    def free_shape(self, shape: Shape) -> Shape:
+        axes = as_axes(self.zerosum_axes, len(shape))
+        return tuple(n - (axis in axes) for axis, n in enumerate(shape))
+
+
+class Simplex(Transform):
+    """Onto positive vectors that sum to one, through isometric log ratios (Egozcue et al. 2003)."""
+
+    _ratios = ZeroSumTransform([-1])
 
     def constrain(self, free: Node) -> tuple[Node, Node]:
         n = free.shape[-1] + 1
-        total = mw.sum(free, -1, keepdims=True)
-        ratios = mw.concatenate([free - total / (n + n**0.5), -total / n**0.5], -1)
-        logs = mw.log_softmax(ratios, -1)
+        logs = mw.log_softmax(self._ratios.constrain(free)[0], -1)
         return mw.exp(logs), mw.sum(logs) + 0.5 * np.log(n) * (logs.size // n)
 
     def unconstrain(self, value: Node) -> Node:
         logs = mw.log(value)
-        ratios = logs - mw.mean(logs, -1, keepdims=True)
-        return ratios[..., :-1] - ratios[..., -1:] / (1 + value.shape[-1] ** 0.5)
+        return self._ratios.unconstrain(logs - mw.mean(logs, -1, keepdims=True))
 
     def reaches(self, value: Node) -> Node:
         return (value >= 0) & (abs(mw.sum(value, -1, keepdims=True) - 1) <= 1e-6)
@@ -175,13 +261,81 @@ class PositiveDefinite(Transform):
 
     def unconstrain(self, value: Node) -> Node:
         factor, n = mw.cholesky(value), value.shape[-1]
-        return mw.where(np.eye(n), mw.log(factor), factor)[(..., *np.tril_indices(n))]
+        return pack_triangle(mw.where(np.eye(n), mw.log(factor), factor))
 
     def reaches(self, value: Node) -> Node:
         return mw.isfinite(mw.cholesky(value))
 
     def free_shape(self, shape: Shape) -> Shape:
         return (*shape[:-2], shape[-1] * (shape[-1] + 1) // 2)
+
+
+@dataclass(frozen=True, eq=False)
+class CholeskyCorrTransform(Transform):
+    """Onto Cholesky factors of n × n correlation matrices, from the arctanh of partial correlations."""
+
+    n: int
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        below = np.tri(self.n, k=-1)
+        angles = mw.where(below, unpack_triangle(free, self.n, -1), 0.0)
+        log_sech = angles + (np.log(2) - mw.softplus(2.0 * angles))
+        # The logarithm of the length that is left of each row, ahead of each column.
+        log_rest = log_sech @ below.T
+        factor = mw.exp(log_rest) * mw.where(np.eye(self.n), 1.0, mw.tanh(angles))
+        return factor, mw.sum(mw.where(below, 2.0 * log_sech + log_rest, 0.0))
+
+    def unconstrain(self, value: Node) -> Node:
+        after = mw.sqrt(mw.square(value) @ np.tri(self.n, k=-1))
+        return pack_triangle(mw.arcsinh(value / after), -1)
+
+    def reaches(self, value: Node) -> Node:
+        has_unit_rows = abs(mw.sum(mw.square(value), -1, keepdims=True) - 1) <= 1e-6
+        is_factor = mw.where(
+            np.eye(self.n), value > 0, mw.eq(value, 0) | np.tri(self.n, dtype=bool)
+        )
+        return has_unit_rows & is_factor
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-2], self.n * (self.n - 1) // 2)
+
+
+def split_scales(packed: Node, n: int) -> tuple[Node, Node]:
+    """The standard deviations and the correlations' factor, from a covariance's packed factor."""
+    factor = mw.expand_packed_triangular(n, packed)
+    scales = mw.sqrt(mw.sum(mw.square(factor), -1))
+    return scales, factor / scales[..., None]
+
+
+@dataclass(frozen=True, eq=False)
+class CholeskyCovPacked(Transform):
+    """Onto packed Cholesky factors, from the standard deviations and the correlations apart.
+
+    Those are far less dependent on each other than the factor's own elements are.
+    """
+
+    n: int
+    scales: Transform = Interval(0.0)
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        scales, of_scales = self.scales.constrain(free[..., : self.n])
+        correlations, of_correlations = CholeskyCorrTransform(self.n).constrain(free[..., self.n :])
+        of_product = np.arange(self.n) * mw.log(scales) - mw.log(mw.diagonal(correlations))
+        factor = pack_triangle(scales[..., None] * correlations)
+        return factor, of_scales + of_correlations + mw.sum(of_product)
+
+    def unconstrain(self, value: Node) -> Node:
+        scales, correlations = split_scales(value, self.n)
+        angles = CholeskyCorrTransform(self.n).unconstrain(correlations)
+        return mw.concatenate([self.scales.unconstrain(scales), angles], -1)
+
+    def reaches(self, value: Node) -> Node:
+        is_positive = value[..., packed_diagonal(self.n)] > 0
+        allowed = self.scales.reaches(split_scales(value, self.n)[0])
+        return mw.all(is_positive & allowed, -1, keepdims=True)
+
+    def map(self, rebuild: Callable[[Node], Node]) -> Transform:
+        return replace(self, scales=self.scales.map(rebuild))
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,4 +359,7 @@ log = Interval(0.0)
 logodds = Interval(0.0, 1.0)
 ordered = Ordered()
 simplex = Simplex()
+sum_to_1 = simplex
+log_exp_m1 = Softplus()
+circular = Circular()
 positive_definite = PositiveDefinite()

@@ -211,6 +211,13 @@ gammaln = define("gammaln", scipy_special("gammaln"), lambda g, y, x: g * digamm
 digamma: Op = define("digamma", scipy_special("psi"), lambda g, y, x: g * zeta(2.0, x))
 # Hurwitz's function, which gives every further derivative of digamma.
 zeta: Op = define("zeta", scipy_special("zeta"), None, lambda g, y, s, x: -g * s * zeta(s + 1.0, x))
+# The modified Bessel functions of orders 0 and 1, times exp(-|x|).
+i0e: Op = define("i0e", scipy_special("i0e"), lambda g, y, x: g * (i1e(x) - sign(x) * y))
+i1e: Op = define(
+    "i1e",
+    scipy_special("i1e"),
+    lambda g, y, x: g * (i0e(x) - sign(x) * y - where(equal(x, 0), 0.5, y / x)),
+)
 
 
 def greater(a: Any, b: Any) -> Node:

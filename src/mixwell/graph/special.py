@@ -71,3 +71,33 @@ def deviance(count: Node, mean: Any) -> Node:
 def log_poisson_at_mean(count: Node) -> Node:
     """The log mass of a count under the Poisson distribution whose mean it is."""
     return ew.where(count > 0, -stirling_error(count) - 0.5 * ew.log(count) - LOG_ROOT_TWO_PI, 0.0)
+
+
+def erfcinv(x: Any) -> Node:
+    return -math.sqrt(0.5) * ew.ndtri(0.5 * as_node(x))
+
+
+def erfinv(x: Any) -> Node:
+    """1 - |x| forgets the digits of a small x, and one step of Newton's method brings them back."""
+    x = as_node(x)
+    y = ew.where(x < 0, -erfcinv(1.0 + x), erfcinv(1.0 - x))
+    step = (ew.erf(y) - x) * ew.exp(ew.square(y)) * (math.sqrt(math.pi) / 2)
+    return ew.where(abs(x) < 0.5, y - step, y)
+
+
+def gamma(x: Any) -> Node:
+    x = as_node(x)
+    return ew.where((x < 0) & (x % 2 > 1), -1.0, 1.0) * ew.exp(ew.gammaln(x))
+
+
+def polygamma(n: int, x: Any) -> Node:
+    """The derivative of order n of digamma, for a positive x."""
+    return (-1) ** (n + 1) * float(math.factorial(n)) * ew.zeta(n + 1.0, x) if n else ew.digamma(x)
+
+
+def i0(x: Any) -> Node:
+    return ew.i0e(x) * ew.exp(ew.absolute(x))
+
+
+def i1(x: Any) -> Node:
+    return ew.i1e(x) * ew.exp(ew.absolute(x))

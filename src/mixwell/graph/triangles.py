@@ -10,6 +10,7 @@ from mixwell.graph import elementwise as ew
 from mixwell.graph.linalg import CHOLESKY, MATMUL
 from mixwell.graph.node import Node, as_node
 from mixwell.graph.rewrites import rewrite
+from mixwell.graph.shapes import zeros
 
 
 def triangle_side(count: int) -> int:
@@ -22,6 +23,11 @@ def packed_diagonal(n: int) -> np.ndarray:
     return np.arange(1, n + 1).cumsum() - 1
 
 
+def pack_triangle(matrix: Node, offset: int = 0) -> Node:
+    """The rows of a matrix, on and below the diagonal `offset`, one after another."""
+    return matrix[(..., *np.tril_indices(matrix.lengths[-1], offset))]
+
+
 def unpack_triangle(packed: Node, n: int, offset: int = 0) -> Node:
     """A matrix with the packed rows on and below the diagonal `offset`; the rest is arbitrary."""
     rows, columns = np.tril_indices(n, offset)
@@ -29,6 +35,8 @@ def unpack_triangle(packed: Node, n: int, offset: int = 0) -> Node:
         raise ModelError(
             f"a triangle with {n} rows has {len(rows)} elements, got shape {packed.lengths}"
         )
+    if not len(rows):
+        return zeros((*packed.shape[:-1], n, n))
     positions = np.zeros((n, n), int)
     positions[rows, columns] = range(len(rows))
     return packed[..., positions]

@@ -1,0 +1,68 @@
+"""Functions of matrices that are written through the products and factorisations of `linalg`."""
+
+from typing import Any
+
+import numpy as np
+
+from mixwell.graph import elementwise as ew
+from mixwell.graph import reductions
+from mixwell.graph.linalg import eye, logdet, solve_triangular
+from mixwell.graph.node import Node, as_node
+
+
+def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Node:
+    """The x for which a @ x = b, given the Cholesky factor of `a` and whether it is the lower one."""
+    factor, lower = factor_and_lower
+    factor = as_node(factor) if lower else as_node(factor).mT
+    return solve_triangular(factor, solve_triangular(factor, b, lower=True), lower=True, trans=1)
+
+
+def _determinant_sign(x: Node) -> Node:
+    """Each of Householder's reflections puts the sign of its pivot into the determinant."""
+    sign = as_node(1.0)
+    for _ in range(x.lengths[-1]):
+        column = x[..., :1]
+        pivot = ew.where(column[..., :1, :] < 0, -1.0, 1.0)
+        sign, length = sign * pivot[..., 0, 0], norm(column, axis=-2, keepdims=True)
+        normal = column + ew.where(np.eye(x.lengths[-1], 1), pivot * length, 0.0)
+        normal = normal / norm(normal, axis=-2, keepdims=True)
+        x = (x - 2.0 * normal * (normal.mT @ x))[..., 1:, 1:]
+    return sign
+
+
+def slogdet(x: Any) -> tuple[Node, Node]:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+    magnitude = logdet(x)
+    return ew.where(magnitude > -np.inf, _determinant_sign(as_node(x)), 0.0), magnitude
+
+
+def det(x: Any) -> Node:
+    sign, magnitude = slogdet(x)
+    return sign * ew.exp(magnitude)
+
+
+def norm(x: Any, ord: float | None = None, axis: Any = None, keepdims: bool = False) -> Node:
+    """A norm of vectors, or by default the root of the sum of all the squares."""
+    x = as_node(x)
+    if ord is None:
+        return ew.sqrt(reductions.sum(ew.square(x), axis, keepdims))
+    if x.ndim > 1 and not isinstance(axis, int):
+        raise TypeError(
+            "the only norm of a matrix is Frobenius's: leave out `ord`, or give an axis"
+        )
+    if abs(ord) == np.inf:
+        return (reductions.max if ord > 0 else reductions.min)(abs(x), axis, keepdims)
+    return reductions.sum(abs(x) ** ord, axis, keepdims) ** (1 / ord)
+
+
+def expm(x: Any) -> Node:
+    """The matrix exponential, by scaling and squaring, for norms up to a million."""
+    small, identity = as_node(x) * 2.0**-26, eye(as_node(x).shape[-1])
+    series = identity + small / 7
+    for k in range(6, 1, -1):
+        series = identity + small @ series / k
+    # Squaring exp(x) - 1 keeps the digits that adding the identity would lose.
+    excess = small @ series
+    for _ in range(26):
+        excess = 2.0 * excess + excess @ excess
+    return identity + excess
