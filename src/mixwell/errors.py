@@ -1,10 +1,15 @@
 """The errors and warnings that users see, and helpers that word them."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar, cast
 
 import numpy as np
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class ModelError(ValueError):
@@ -38,6 +43,18 @@ def refuse_keywords(where: str, given: Iterable[str], known: Iterable[str]) -> N
     for name in given:
         if name not in known:
             raise TypeError(f"{where} got an unknown keyword {name!r}. {suggestion(name, known)}")
+
+
+def suggests_keywords(function: _Function) -> _Function:
+    """Make a function answer an unknown keyword with the nearest of its own."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **keywords: Any) -> Any:
+        if keywords:
+            refuse_keywords(function.__name__, keywords, inspect.signature(function).parameters)
+        return function(*args, **keywords)
+
+    return cast(_Function, checked)
 
 
 def first_position(mask: np.ndarray) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import mixwell.math as mw
-from mixwell.errors import ModelError, suggestion
+from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.model import Model, current_model
 from mixwell.model.model import open_model
 from mixwell.results import Trace, ess
@@ -19,6 +19,7 @@ from mixwell.sampling.posterior import Draws
 __all__ = ["compare", "compute_log_likelihood", "loo"]
 
 
+@suggests_keywords
 def compute_log_likelihood(
     idata: Any,
     *,
@@ -80,6 +81,7 @@ def _log_likelihood(trace: Any, var_name: str | None, model: Model | None) -> xr
     return xr.DataArray(np.concatenate(columns, 2), dims=(*SAMPLE_DIMS, "observation"), name="all")
 
 
+@suggests_keywords
 def loo(
     trace: Any, pointwise: bool = True, var_name: str | None = None, *, model: Model | None = None
 ) -> Any:
@@ -102,6 +104,7 @@ def loo(
     return arviz_stats.loo(tree, pointwise=pointwise, reff=efficiency)
 
 
+@suggests_keywords
 def compare(
     compare_dict: Mapping[str, Any], method: str = "stacking", var_name: str | None = None
 ) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.errors import ModelError, suggestion
+from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.graph import Node
 from mixwell.model import Model, current_model
 
@@ -38,6 +38,7 @@ def _column(slope: Callable[[np.ndarray], np.ndarray], x: np.ndarray, i: int) ->
     return best
 
 
+@suggests_keywords
 def find_hessian(
     point: Mapping[Any, Any],
     vars: Sequence[Node | str] | Node | str | None = None,
@@ -80,6 +81,7 @@ def find_hessian(
     return (hessian + hessian.T) * (-0.5 if negate_output else 0.5)
 
 
+@suggests_keywords
 def model_to_graphviz(
     model: Model | None = None,
     *,

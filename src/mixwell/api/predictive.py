@@ -11,7 +11,7 @@ import xarray as xr
 
 from mixwell.api.sample import sample
 from mixwell.distributions import Distribution
-from mixwell.errors import ModelError, refuse_keywords, suggestion
+from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.graph import Node, as_node, placeholder, placeholders
 from mixwell.graph.node import PLACEHOLDER, current_lengths
 from mixwell.model import Joint, Model, Unknown, current_model
@@ -55,7 +55,7 @@ def _warn_of_ignored(model: Model, joint: Joint) -> None:
             warnings.warn(
                 f"These draws ignore the potential {factor.name!r}, as they do the likelihood. "
                 "If it is part of the prior, use pm.sample on the model without its data.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
 
@@ -102,12 +102,13 @@ def _from_prior(
             warnings.warn(
                 f"The prior can give {drawn.invalid[0]!r} invalid parameters. The model has no "
                 "density there, so those draws were replaced.",
-                stacklevel=3,
+                stacklevel=4,
             )
     remaining = [unknown for unknown in joint.unknowns if unknown.node not in values]
     return simulate(replace(joint, unknowns=remaining), values, count, rest, progressbar)
 
 
+@suggests_keywords
 def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     """Draws from the prior of a variable, an expression or a `.dist(...)`, or jointly of a list.
 
@@ -129,6 +130,7 @@ def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     return results if several else results[0]
 
 
+@suggests_keywords
 def sample_prior_predictive(
     draws: int = 500,
     model: Model | None = None,
@@ -138,16 +140,12 @@ def sample_prior_predictive(
     *,
     samples: int | None = None,
     progressbar: bool = True,
-    **unknown: Any,
 ) -> Any:
     """Draws from the prior, and data simulated from each, in the groups `prior` and `prior_predictive`.
 
     Constraints such as `ordered` are honoured, and potentials are not. `samples` is the older name
     for `draws`. With `return_inferencedata=False` the result is a dict of arrays.
     """
-    refuse_keywords(
-        "sample_prior_predictive", unknown, ["draws", "model", "var_names", "random_seed"]
-    )
     model, count = (
         current_model(model),
         check_count("draws", draws if samples is None else samples, 1),
@@ -241,7 +239,7 @@ def _conditioned(
                     f"{name!r} keeps its draws from the trace, although what it depends on has "
                     f"changed. Pass sample_vars=[{name!r}, ...] to draw it anew, or "
                     f"freeze_vars=[{name!r}] to confirm this.",
-                    stacklevel=3,
+                    stacklevel=4,
                 )
         elif name in unrecorded:
             raise ModelError(
@@ -252,12 +250,13 @@ def _conditioned(
                 f"{name!r} is shaped {current_lengths(node)} now and {draws.shape_of(name)} in the "
                 "trace, so all its elements are drawn anew from its distribution. "
                 f"Pass sample_vars=[{name!r}, ...] to confirm this.",
-                stacklevel=3,
+                stacklevel=4,
             )
     values = {given[node]: draws[name] for node, name in taken.items() if node in used}
     return generative(outputs, given), values
 
 
+@suggests_keywords
 def sample_posterior_predictive(
     trace: Any,
     model: Model | None = None,
@@ -270,7 +269,6 @@ def sample_posterior_predictive(
     return_inferencedata: bool = True,
     extend_inferencedata: bool = False,
     predictions: bool = False,
-    **unknown: Any,
 ) -> Any:
     """Simulate data at each draw of a trace, with the model's present `Data`.
 
@@ -284,7 +282,6 @@ def sample_posterior_predictive(
     extend_inferencedata: add the group to `trace` and return that, in place of a new `Trace`.
     return_inferencedata: if False, return a dict of arrays shaped (chain, draw, …).
     """
-    refuse_keywords("sample_posterior_predictive", unknown, _POSTERIOR_KEYWORDS)
     model, draws = current_model(model), Draws.of(trace)
     redrawn, kept = _chosen(model, sample_vars), _chosen(model, freeze_vars)
     outputs = _chosen(model, var_names) or redrawn or _default_predictions(model)
@@ -318,9 +315,7 @@ def _default_predictions(model: Model) -> dict[str, Node]:
     return _chosen(model, observed + [x for x in model.deterministics if x in downstream])
 
 
-_POSTERIOR_KEYWORDS = [*(sample_posterior_predictive.__kwdefaults__ or ()), "model"]
-
-
+@suggests_keywords
 def compute_deterministics(
     dataset: Any,
     *,

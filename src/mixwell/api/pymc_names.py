@@ -5,9 +5,23 @@ from typing import Any
 import numpy as np
 
 from mixwell.graph import Node
+from mixwell.math import invlogit, invprobit, logaddexp, logit, logsumexp, probit
 from mixwell.model import Data, current_model, shared
 
-__all__ = ["ConstantData", "MutableData", "floatX", "intX", "modelcontext", "shared"]
+__all__ = [
+    "ConstantData",
+    "MutableData",
+    "floatX",
+    "intX",
+    "invlogit",
+    "invprobit",
+    "logaddexp",
+    "logit",
+    "logsumexp",
+    "modelcontext",
+    "probit",
+    "shared",
+]
 
 ConstantData = MutableData = Data
 modelcontext = current_model

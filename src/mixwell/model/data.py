@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mixwell.errors import ModelError, blaming, refuse_keywords, suggestion
+from mixwell.errors import ModelError, blaming, suggestion, suggests_keywords
 from mixwell.graph import Node, Operators, constant
 from mixwell.graph.node import DATA, data, replace_data
 from mixwell.model.dimensions import Dims, as_dims
 from mixwell.model.model import Model, current_model
 
 
+@suggests_keywords
 def Data(  # noqa: N802
     name: str,
     value: Any,
@@ -18,7 +19,6 @@ def Data(  # noqa: N802
     coords: Mapping[str, Any] | None = None,
     mutable: bool = True,
     model: Model | None = None,
-    **unknown: Any,
 ) -> Node:
     """Data that `set_data` can replace later, with other lengths too.
 
@@ -28,7 +28,6 @@ def Data(  # noqa: N802
     model = current_model(model)
     model.check_name(name)
     with blaming(name), model:
-        refuse_keywords("Data", unknown, ["dims", "coords", "model"])
         node, dims = data(name, value), as_dims(dims)
         model.add_coords(coords or {})
     model.add_name(name, node, dims)
@@ -55,6 +54,7 @@ def _new_contents(leaf: Node, value: Any) -> Node:
 Operators.functions["set_value"] = lambda leaf, x: replace_data(leaf, _new_contents(leaf, x))
 
 
+@suggests_keywords
 def set_data(
     new_data: Mapping[Any, Any],
     model: Model | None = None,

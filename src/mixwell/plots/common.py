@@ -1,14 +1,19 @@
 """What the plots share."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 
+from mixwell.results.trace import SAMPLE_DIMS, posterior_of
+
 # More panels than this can't be read on one figure.
 MOST_PANELS = 24
+
+Coords = Mapping[str, Any] | None
+Size = tuple[float, float] | None
 
 
 def as_text(label: object) -> str:
@@ -19,14 +24,36 @@ def as_text(label: object) -> str:
 def first_few(items: Sequence[Any], what: str, most: int = MOST_PANELS) -> Sequence[Any]:
     if len(items) > most:
         warnings.warn(
-            f"Showing the first {most} of {len(items)} {what}: choose with `var_names`.",
-            stacklevel=3,
+            f"Showing the first {most} of {len(items)} {what}: choose with `var_names` or `coords`.",
+            stacklevel=4,
         )
     return items[:most]
 
 
-def grid(count: int, figsize: tuple[float, float] | None) -> np.ndarray:
-    """That many axes on a new figure. The last one is pyplot's current axes."""
+def short(label: str, most: int = 36) -> str:
+    """A label that leaves room for the plot. Its end stays, since that is where an index is."""
+    return as_text(
+        label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"
+    )
+
+
+def divergences_of(trace: Any, coords: Coords) -> np.ndarray | None:
+    """Which draws diverged, shaped (chain, draw), if the trace says."""
+    statistics = getattr(trace, "children", {}).get("sample_stats", {})
+    if "diverging" not in statistics:
+        return None
+    chosen = {dim: labels for dim, labels in (coords or {}).items() if dim in SAMPLE_DIMS}
+    return posterior_of(statistics, "diverging", chosen)["diverging"].values.astype(bool)
+
+
+def grid(count: int, figsize: Size, given: Any = None) -> np.ndarray:
+    """That many axes, on a new figure unless they are given. The last is pyplot's current axes."""
+    if not count:
+        raise ValueError("there is nothing to plot: the variables have no elements")
+    if given is not None:
+        if np.size(given) < count:
+            raise ValueError(f"`ax` has {np.size(given)} axes, but the plot needs {count}")
+        return np.ravel(given)[:count]
     columns = min(count, 3 if count <= 9 else 4)
     rows = -(-count // columns)
     figure = plt.figure(figsize=figsize or (4 * columns, 2.8 * rows), layout="constrained")

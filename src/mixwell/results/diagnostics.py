@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mixwell.errors import suggestion
+from mixwell.errors import suggestion, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.results import series
 from mixwell.results.trace import as_columns, posterior_of
@@ -148,26 +148,31 @@ def _by_method(x: Any, var_names: Names, kind: str, method: str, methods: Sequen
     return _each(x, var_names, lambda columns: getattr(columns, f"{kind}_{method}"))
 
 
+@suggests_keywords
 def ess(x: Any, var_names: Names = None, *, method: str = "bulk") -> Any:
     """The effective sample size, for the `bulk`, `tail`, `mean` or `sd`. NaN for constant draws."""
     return _by_method(x, var_names, "ess", method, ["bulk", "tail", "mean", "sd"])
 
 
+@suggests_keywords
 def rhat(x: Any, var_names: Names = None, *, method: str = "rank") -> Any:
     """How far split chains disagree; above 1.01 they haven't converged. `split` skips the ranking."""
     return _by_method(x, var_names, "rhat", method, ["rank", "split"])
 
 
+@suggests_keywords
 def mcse(x: Any, var_names: Names = None, *, method: str = "mean") -> Any:
     """The Monte Carlo standard error of the `mean` or of the `sd`."""
     return _by_method(x, var_names, "mcse", method, ["mean", "sd"])
 
 
+@suggests_keywords
 def hdi(x: Any, hdi_prob: float = 0.95, var_names: Names = None) -> Any:
     """The ends of the shortest interval with that probability, along a last axis."""
     return _each(x, var_names, lambda columns: columns.hdi(hdi_prob), ci_bound=["lower", "upper"])
 
 
+@suggests_keywords
 def autocorr(x: Any, var_names: Names = None) -> Any:
     """Each chain's autocorrelation, with the lag in place of the draw."""
 

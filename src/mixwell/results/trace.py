@@ -101,11 +101,21 @@ def draws_group(trace: Any) -> xr.Dataset:
     return trace
 
 
-def posterior_of(trace: Any, var_names: str | Sequence[str] | None = None) -> xr.Dataset:
+def posterior_of(
+    trace: Any,
+    var_names: str | Sequence[str] | None = None,
+    coords: Mapping[str, Any] | None = None,
+) -> xr.Dataset:
     """The draws of a trace, or of one of its groups. A name after `~` is left out."""
     trace = draws_group(trace)
     if not set(SAMPLE_DIMS) <= set(trace.dims):
         raise TypeError(f"expected draws along `chain` and `draw`, got only {tuple(trace.dims)}")
+    for dim, labels in (coords or {}).items():
+        if dim not in trace.dims:
+            hint = suggestion(dim, map(str, trace.dims))
+            raise ValueError(f"the trace has no dimension {dim!r}. {hint}")
+        single = np.ndim(labels) == 0 and not isinstance(labels, slice)
+        trace = trace.sel({dim: [labels] if single else labels})
     if var_names is not None:
         names = (
             [var_names]
@@ -123,7 +133,7 @@ def posterior_of(trace: Any, var_names: str | Sequence[str] | None = None) -> xr
 
 def scalar_labels(variable: xr.DataArray) -> list[str]:
     """A name for each element, such as `theta[2]` or `beta[height]`, in C order."""
-    axes = [variable[dim].values.tolist() for dim in variable.dims[2:]]
+    axes = [variable.get_index(dim).astype(str).tolist() for dim in variable.dims[2:]]
     if not axes:
         return [str(variable.name)]
     return [
@@ -134,3 +144,15 @@ def scalar_labels(variable: xr.DataArray) -> list[str]:
 def as_columns(draws: np.ndarray) -> np.ndarray:
     """Draws shaped (chain, draw, …) as floats shaped (chain, draw, column)."""
     return np.asarray(draws, np.float64).reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
+
+
+def scalars_of(posterior: xr.Dataset) -> list[tuple[str, np.ndarray]]:
+    """Each element's label, and its draws shaped (chain, draw)."""
+    return [
+        (label, values[(slice(None), slice(None), *position)])
+        for variable in posterior.values()
+        for values in [variable.values]
+        for label, position in zip(
+            scalar_labels(variable), np.ndindex(values.shape[2:]), strict=True
+        )
+    ]

@@ -1,0 +1,97 @@
+"""Simulated data against the real data."""
+
+from typing import Any
+
+import numpy as np
+
+from mixwell.errors import suggests_keywords
+from mixwell.plots.common import Size, density, first_few, grid, short
+from mixwell.results.diagnostics import Names
+from mixwell.results.trace import posterior_of
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+
+_MOST_BARS, _MOST_POOLED = 60, 500_000
+
+
+def _curve(kind: str, observed: np.ndarray, pooled: np.ndarray) -> tuple[Any, str, str]:
+    """The function from a data set to its line, how to join the points, and what they measure."""
+    low, high = np.quantile(pooled, [0.002, 0.998]) if pooled.size else (np.inf, -np.inf)
+    low, high = min(low, observed.min()), max(high, observed.max())
+    if kind == "cumulative":
+        at = np.linspace(low - 0.02 * (high - low), high, 400)
+        return (
+            lambda x: (at, np.searchsorted(np.sort(x), at, "right") / x.size),
+            "steps-post",
+            "cumulative share",
+        )
+    if not (pooled == np.round(pooled)).all():
+        return density, "default", "density"
+    width = np.ceil((high - low + 1) / _MOST_BARS)
+    edges = np.arange(np.floor(low) - 0.5, high + width, width)
+
+    def shares(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        heights = np.histogram(x, edges)[0] / x.size
+        return edges, np.append(heights, heights[-1])
+
+    return shares, "steps-post", "share"
+
+
+@suggests_keywords
+def plot_ppc(
+    trace: Any,
+    var_names: Names = None,
+    *,
+    group: str = "posterior",
+    kind: str = "kde",
+    num_pp_samples: int = 50,
+    random_seed: RandomSeed = 0,
+    figsize: Size = None,
+    ax: Any = None,
+) -> np.ndarray:
+    """The distribution of the data, over those of some simulated data sets. Returns the axes.
+
+    `group` is "posterior" or "prior", and `kind` is "kde" or "cumulative".
+    """
+    if kind not in ("kde", "cumulative"):
+        raise ValueError(f"kind must be 'kde' or 'cumulative', got {kind!r}")
+    group = group.removesuffix("_predictive")
+    if group not in ("posterior", "prior"):
+        raise ValueError(f"group must be 'posterior' or 'prior', got {group!r}")
+    groups = getattr(trace, "children", {})
+    if not {f"{group}_predictive", "observed_data"} <= set(groups):
+        raise ValueError(
+            f"plot_ppc needs a trace with the groups that pm.sample_{group}_predictive gives"
+        )
+    simulated, data = (
+        posterior_of(groups[f"{group}_predictive"], var_names),
+        groups["observed_data"],
+    )
+    names = first_few(
+        [str(name) for name in simulated if name in data and data[name].size], "variables"
+    )
+    if not names:
+        raise ValueError(f"none of {list(simulated)} has observed data; {list(data)} do")
+    rng = np.random.default_rng(seed_sequence(random_seed))
+    axes = grid(len(names), figsize or ((7, 4) if len(names) == 1 else None), ax)
+    for panel, name in zip(axes, names, strict=True):
+        observed, sets = data[name].values.ravel().astype(float), simulated[name].values
+        sets = sets.reshape(sets.shape[0] * sets.shape[1], -1)
+        order = rng.permutation(len(sets))
+        pooled = sets[order[: 1 + _MOST_POOLED // sets.shape[1]]].astype(float).ravel()
+        pooled = pooled[np.isfinite(pooled)]
+        curve, joins, measure = _curve(kind, observed, pooled)
+        panel.plot(
+            *curve(pooled), "--", color="C1", drawstyle=joins, label="all simulations", zorder=3
+        )
+        if observed.size == 1:
+            panel.axvline(observed[0], color="k", linewidth=2, label="observed")
+        else:
+            for number, one in enumerate(sets[order[:num_pp_samples]].astype(float)):
+                label = None if number else f"{group} predictive"
+                if np.isfinite(one).all():
+                    panel.plot(*curve(one), "C0", alpha=0.25, lw=0.8, drawstyle=joins, label=label)
+            panel.plot(*curve(observed), color="k", linewidth=2, drawstyle=joins, label="observed")
+        panel.set(xlabel=short(name), ylabel=measure, ylim=(0, None))
+        panel.locator_params(axis="x", integer=measure == "share")
+    axes[0].legend(fontsize="small", frameon=False)
+    return axes
