@@ -67,6 +67,20 @@ def anonymous(node: Node) -> Node:
     return CHECKED_INDEX(*node.args, attrs=("an array", *node.attrs[1:]))
 
 
+def gathered(array: Node, indices: Sequence[Node]) -> Node:
+    if array.ndim == 1 and array is numbered(array.shape):
+        return anonymous(indices[0])
+    return GATHER(array, *map(anonymous, indices))
+
+
+def alike(node: Node, array: Node) -> Node:
+    """Rearrange an array, which broadcasts to the node's argument, as the node does."""
+    array = mw.broadcast_to(array, node.args[0].shape)
+    if node.op is GATHER:
+        return gathered(array, node.args[1:])
+    return node.op(array, *node.args[1:], attrs=node.attrs)
+
+
 def rearranged(node: Node, table: Node) -> Node:
     """Do to a table, shaped like the node's argument plus a last axis, what the node does."""
     width = table.shape[-1]
@@ -74,6 +88,8 @@ def rearranged(node: Node, table: Node) -> Node:
         return padded_axes(table, node.ndim + 1)
     if table.size == width:
         return table.reshape((1,) * node.ndim + (width,))
+    if width == 1:
+        return compact(alike(node, table[..., 0])[..., None])
     table = mw.broadcast_to(table, (*node.args[0].shape, width))
     if node.op is RESHAPE:
         return compact(table.reshape((*node.shape, width)))

@@ -1,157 +1,330 @@
-"""A Gaussian linear likelihood, through the QR factor of its design.
+"""Normal conditionals: of unknowns that enter only the means of normal factors, and only linearly.
 
-With [X y] = QR, the residuals' sum of squares is that of R (b, -1), whose size doesn't depend on
-the number of rows. X'X would serve too, but loses half the digits.
+Probit and logit factors count as normal too, given one latent number for each of their rows
+(Albert and Chib 1993; Polson, Scott and Windle 2013).
 """
 
-from dataclasses import replace
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt
 
 import mixwell.math as mw
-from mixwell.analysis.linear import Predictor, Term, predictor
-from mixwell.distributions.normal import LOG_ROOT_TWO_PI
-from mixwell.graph import Node, constant
+from mixwell.analysis.blanket import Blankets, Term
+from mixwell.analysis.conjugacy import Conjugate, Share
+from mixwell.analysis.dependence import NOTHING, compact, padded_axes, summed_into
+from mixwell.analysis.linear import Linear, NotLinearError, Slopes, check_size, scalar_and_array
+from mixwell.distributions import FAMILIES, Distribution
+from mixwell.graph import Node, Shape, Substitution, as_node, constant, placeholder, placeholders
+from mixwell.graph import elementwise as ew
+from mixwell.graph.gradient import pull_back
+from mixwell.graph.indexing import GATHER
+from mixwell.graph.linalg import SOLVE
+from mixwell.model import Factor, Unknown
 
-_BLOCK_ELEMENTS = 2**16
-# An indexed term costs about this many plain columns for each row.
-_INDEX_COST = 6
-# The most elements that the rows may be spread out to for factoring them by group.
-_MOST_ELEMENTS = 30_000_000
-
-
-def _triangle(rows: np.ndarray) -> np.ndarray:
-    """R of the QR factorisation, by LAPACK's recursive routine, which suits a tall matrix."""
-    return np.triu(dgeqrt(min(*rows.shape, 32), rows, overwrite_a=True)[0][: rows.shape[1]])
-
-
-def _design(
-    terms: list[Term], y: np.ndarray, rows: slice, above: np.ndarray | None = None
-) -> np.ndarray:
-    """Some rows of [X y], in Fortran's order, below the rows of `above`."""
-    blocks = [*[term.columns(rows, len(y)) for term in terms], y[rows, None]]
-    top = 0 if above is None else len(above)
-    design = np.empty((top + len(blocks[-1]), sum(block.shape[1] for block in blocks)), order="F")
-    np.concatenate(blocks, 1, out=design[top:])
-    if top:
-        design[:top] = above
-    return design
+# A latent number costs time for each trial, so with more than this many a row slicing is faster.
+MOST_TRIALS = 50
 
 
-def _factor(terms: list[Term], y: np.ndarray) -> np.ndarray:
-    """A block of rows at a time, so that the design is never held whole."""
-    width = 1 + sum(term.coefficients.size for term in terms)
-    step, triangle = max(_BLOCK_ELEMENTS // width, 4 * width), None
-    for start in range(0, len(y), step):
-        triangle = _triangle(_design(terms, y, slice(start, start + step), triangle))
-    assert triangle is not None
-    return triangle
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """One number for each row of a probit or logit factor, which is drawn afresh before each use."""
+
+    is_probit: bool
+    node: Node
+    predictor: Node
+    successes: Node
+    trials: Node
 
 
-def _factor_by_group(
-    own: list[Term], shared: list[Term], y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Eliminate each group's own columns from its rows, in all groups at once, then factor the rest.
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """-½ rᵀ W r for each row r of `residual`, plus `pull` × r if there is one.
 
-    This is modified Gram–Schmidt, whose R is as accurate as Householder's (Björck and Paige 1992).
-    The first result is indexed by row of the group's factor, column and group.
+    W is the last two axes of `precision` where `is_joint`, and otherwise each element is a row.
     """
-    index, groups = own[0].index, own[0].coefficients.size
-    assert index is not None
-    design = _design([*[Term(t.coefficients[:1], t.weights) for t in own], *shared], y, slice(None))
-    factors = np.zeros((len(own), design.shape[1], groups))
-    for k in range(len(own)):
-        norms = factors[k, k] = np.sqrt(np.bincount(index, design[:, k] ** 2, groups))
-        unit = design[:, k] / np.where(norms > 0, norms, 1.0)[index]
-        for later in range(k + 1, design.shape[1]):
-            factors[k, later] = np.bincount(index, unit * design[:, later], groups)
-            design[:, later] -= unit * factors[k, later, index]
-    return factors, _triangle(design[:, len(own) :])
+
+    residual: Node
+    precision: Node
+    is_joint: bool = False
+    pull: Node | None = None
+
+    def force(self) -> Node:
+        """The derivative with respect to the residual."""
+        r, W = self.residual, self.precision
+        if self.is_joint:
+            return -(r @ W if W.ndim == 2 else mw.sum(W * r[..., None, :], -1))
+        return -(W * r) if self.pull is None else self.pull - W * r
 
 
-def _residuals(columns: np.ndarray, terms: list[Term]) -> Node:
-    """columns · (coefficients, -1)."""
-    total, start = constant(-columns[:, -1]), 0
-    for term in terms:
-        block = columns[:, start : start + term.coefficients.size]
-        start += block.shape[1]
-        total = total + (
-            term.coefficients * block[:, 0]
-            if block.shape[1] == 1
-            else mw.dot(block, term.coefficients)
+def _probit_predictor(p: Node) -> Node | None:
+    """The x of Φ(x), written with erfc or erf."""
+    if p.op is ew.multiply and any(arg.equals(0.5) for arg in p.args):
+        doubled = p.args[p.args[0].equals(0.5)]
+        if doubled.op is ew.erfc:
+            return -math.sqrt(2) * doubled.args[0]
+        if doubled.op is ew.add and any(arg.equals(1) for arg in doubled.args):
+            centred = doubled.args[doubled.args[0].equals(1)]
+            return math.sqrt(2) * centred.args[0] if centred.op is ew.erf else None
+    return None
+
+
+def _latent(factor: Factor, distribution: Distribution) -> Latent | None:
+    p, shape = distribution.p, factor.value.shape
+    predictor = p.args[0] if p.op is ew.sigmoid else _probit_predictor(p)
+    trials = as_node(vars(distribution).get("n", 1))
+    if predictor is None or trials.value is None or trials.value.mean() > MOST_TRIALS:
+        return None
+    node, predictor = placeholder("latent", shape), mw.broadcast_to(predictor, shape)
+    return Latent(p.op is not ew.sigmoid, node, predictor, factor.value, trials)
+
+
+class Gaussian:
+    """The normal conditional of some unknowns together, whose elements are numbered in one sequence.
+
+    Raises `NotLinearError` if they have none. `limits` truncate it, where a lone unknown's prior is bounded.
+    """
+
+    def __init__(
+        self, blankets: Blankets, unknowns: Sequence[Unknown], augment: bool = False
+    ) -> None:
+        self.blankets, self.unknowns, self._augment = blankets, unknowns, augment
+        self.leaves = [unknown.node for unknown in unknowns]
+        self._own, self._linear = set(self.leaves), Linear(self.leaves)
+        self.size = self._linear.size
+        self.factors = blankets.factors(unknowns)
+        self.latents: list[Latent] = []
+        self.limits: list[Node] = []
+        if any(unknown.is_discrete or unknown.transform for unknown in unknowns):
+            raise NotLinearError
+        self.quadratics = [q for factor in self.factors if (q := self._quadratic(factor))]
+        self.slopes = [self._linear(quadratic.residual) for quadratic in self.quadratics]
+
+    def _require_free(self, *nodes: Node) -> None:
+        if not self._own.isdisjoint(placeholders(nodes)):
+            raise NotLinearError
+
+    def _quadratic(self, factor: Factor) -> Quadratic | None:
+        distribution, value, weight = (
+            factor.distribution,
+            factor.value,
+            self.blankets.weight(factor),
         )
-    return total
+        if distribution is None or factor.constraint:
+            raise NotLinearError
+        family = type(distribution).__name__ if type(distribution) in FAMILIES.values() else ""
+        if family in ("HalfFlat", "Uniform", "HalfNormal", "Truncated", "TruncatedNormal"):
+            if self.leaves != [value] or factor is not self.blankets.priors[value]:
+                raise NotLinearError
+            self._require_free(*distribution.nodes())
+            support = distribution.support
+            self.limits = [
+                mw.broadcast_to(default if bound is None else bound, value.shape)
+                for bound, default in ((support.lower, -math.inf), (support.upper, math.inf))
+            ]
+            if family.startswith("Truncated"):
+                distribution = distribution.base
+                family = "Normal" if type(distribution) is FAMILIES["Normal"] else ""
+        if family in ("Flat", "HalfFlat", "Uniform"):
+            return None
+        if family in ("Normal", "HalfNormal", "LogNormal"):
+            self._require_free(distribution.sigma)
+            residual = (mw.log(value) if family == "LogNormal" else value) - vars(distribution).get(
+                "mu", 0.0
+            )
+            self._require_free(*[value] * (family == "LogNormal"))
+            scalar, array = scalar_and_array(distribution.sigma)
+            return Quadratic(residual, mw.weighted(weight, scalar**-2.0) * array**-2.0)
+        if family == "MvNormal":
+            matrix = getattr(distribution, distribution.form)
+            self._require_free(matrix)
+            if distribution.form == "chol":
+                matrix = mw.tril(matrix) @ mw.tril(matrix).mT
+            precision = matrix if distribution.form == "tau" else _inverse(matrix)
+            return Quadratic(value - distribution.mu, weight * precision, is_joint=True)
+        if (
+            self._augment
+            and family in ("Bernoulli", "Binomial")
+            and (latent := _latent(factor, distribution))
+        ):
+            self._require_free(value)
+            self.latents.append(latent)
+            if latent.is_probit:
+                return Quadratic(
+                    latent.predictor, mw.astype(latent.trials, float), pull=latent.node
+                )
+            return Quadratic(latent.predictor, latent.node, pull=value - 0.5 * latent.trials)
+        raise NotLinearError
 
+    @cached_property
+    def gradient(self) -> Node:
+        """Of the log density, flat, at the unknowns' current values."""
+        seeds = [(q.residual, q.force()) for q in self.quadratics]
+        return mw.concatenate([slope.ravel() for slope in pull_back(seeds, self.leaves)])
 
-def _largest_grouping(terms: list[Term]) -> list[Term]:
-    indexed = [term for term in terms if term.index is not None]
-    if not indexed:
-        return []
-    top = max(indexed, key=lambda term: term.coefficients.size)
-    return [
-        t
-        for t in indexed
-        if t.coefficients.size == top.coefficients.size and np.array_equal(t.index, top.index)
-    ]  # type: ignore[arg-type]
+    def _pairs(self) -> Iterator[tuple[Quadratic, Slopes, Slopes]]:
+        for quadratic, parts in zip(self.quadratics, self.slopes, strict=True):
+            for a, b in combinations_with_replacement(parts, 2):
+                yield quadratic, a, b
 
+    @staticmethod
+    def _crossed(quadratic: Quadratic, a: Node, b: Node) -> tuple[Node, Node]:
+        """Two tables laid out against each other: four last axes, two for each one's row and width."""
+        a, b = (x if quadratic.is_joint else x[..., None, :] for x in (a, b))
+        return a[..., None, None], b[..., None, None, :, :]
 
-def _sum_of_squares(terms: list[Term], y: np.ndarray) -> tuple[Node, int] | None:
-    """By the cheapest factorisation, with the rows that it leaves. None if the plain sum is as cheap."""
-    own = _largest_grouping(terms)
-    shared = [term for term in terms if not any(term is other for other in own)]
-    width, narrow = (sum(term.coefficients.size for term in some) for some in (terms, shared))
-    per_row = 2 + sum(
-        term.coefficients.size if term.index is None else _INDEX_COST for term in terms
-    )
-    costs = {"rows": 0.5 * len(y) * per_row, "whole": (width + 1) ** 2}
-    if own and len(own) <= 8 and len(y) * (len(own) + narrow) <= _MOST_ELEMENTS:
-        costs["groups"] = (
-            own[0].coefficients.size * len(own) * (2 + len(own) + narrow) + (narrow + 1) ** 2
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The pairs of different elements between which the precision can be other than 0."""
+        codes = [np.zeros(0, int)]
+        for quadratic, a, b in self._pairs():
+            if a.reads.is_fixed and b.reads.is_fixed:
+                i, j = (
+                    x.value for x in self._crossed(quadratic, a.reads.elements, b.reads.elements)
+                )
+            elif a is b and a.reads.width == 1 and not quadratic.is_joint:
+                continue
+            else:
+                i, j = a.reads.possible[:, None], b.reads.possible
+            check_size(np.broadcast(i, j).size)
+            low, high = np.minimum(i, j), np.maximum(i, j)  # type: ignore[arg-type]
+            codes.append((high * self.size + low)[(low != NOTHING) & (low != high)].astype(int))
+        return np.stack(np.divmod(np.unique(np.concatenate(codes)), self.size), -1)
+
+    def _products(
+        self, quadratic: Quadratic, a: Slopes, b: Slopes, places: Shape
+    ) -> tuple[Node, Node]:
+        """A scalar and an array: aᵀ W b, summed over the axes on which `places` has length 1."""
+        shape, (scalar, weights) = quadratic.residual.shape, scalar_and_array(quadratic.precision)
+        scalar = scalar * a.scale * b.scale
+        if (
+            not quadratic.is_joint
+            and math.prod(places[:-4]) == 1
+            and min(a.reads.width, b.reads.width) > 1
+        ):
+            left, right = (
+                mw.broadcast_to(x, (*shape, x.shape[-1])).reshape(-1, x.shape[-1])
+                for x in (a.values * weights[..., None], b.values)
+            )
+            return scalar, (left.T @ right).reshape(places)
+        if quadratic.is_joint:
+            rows, n, weights = shape[:-1], shape[-1], padded_axes(weights, max(weights.ndim, 2))
+        else:
+            rows, n, weights = shape, 1, weights[..., None, None]
+        left, right = self._crossed(quadratic, a.values, b.values)
+        whole = (*rows, n, a.reads.width, n, b.reads.width)
+        check_size(math.prod(whole))
+        products = mw.broadcast_to(weights[..., None, :, None] * (left * right), whole)
+        return scalar, mw.sum(
+            products, [i for i, n in enumerate(places) if n != whole[i]], keepdims=True
         )
-    # Factoring itself has to cost less than a few thousand gradients.
-    for name, columns in (("whole", width), ("groups", narrow)):
-        if columns**2 > 4000 * per_row:
-            costs.pop(name, None)
-    choice = min(costs, key=costs.__getitem__)
-    if choice == "rows":
-        return None
-    if choice == "whole":
-        triangle = _factor(terms, y)
-        return mw.sum(mw.square(_residuals(triangle, terms))), len(triangle)
-    factors, triangle = _factor_by_group(own, shared, y)
-    total = mw.sum(mw.square(_residuals(triangle, shared)))
-    squares = constant(0.0)
-    for k, rows in enumerate(factors):
-        residuals = _residuals(rows[len(own) :].T, shared)
-        for term, column in zip(own[k:], rows[k:], strict=False):
-            residuals = residuals + column * term.coefficients
-        squares = squares + mw.square(residuals)
-    return total + mw.sum(squares), len(own) * factors.shape[2] + len(triangle)
+
+    def precision(self, place: Callable[[Node, Node], Node], count: int) -> Node:
+        """`count` entries, of which `place(i, j)` says where those at (i, j) and (j, i) go, if anywhere."""
+        total = mw.zeros(count)
+        by_scale: dict[Node, list[tuple[Node, np.ndarray]]] = defaultdict(list)
+        for quadratic, a, b in self._pairs():
+            i, j = self._crossed(quadratic, a.reads.elements, b.reads.elements)
+            places = mw.where(
+                mw.minimum(i, j) >= 0, place(mw.maximum(i, 0), mw.maximum(j, 0)), NOTHING
+            )
+            if places.value is not None and places.value.max() == NOTHING:
+                continue
+            scalar, values = self._products(quadratic, a, b, places.shape)
+            # One entry stands for both (i, j) and (j, i), and only a part with itself has both.
+            if a is not b or places.shape[-4:] != (1, 1, 1, 1):
+                values = values * compact(
+                    mw.where(mw.eq(i, j), 2.0, 1.0) * (0.5 if a is b else 1.0)
+                )
+            if places.value is None:
+                total += scalar * summed_into(values, places, count)
+            else:
+                used, among = np.unique(places.value.astype(int), return_inverse=True)
+                sums = summed_into(values, constant(among.reshape(places.shape)), used.size)
+                by_scale[scalar].append((sums, used))
+        parts = [
+            (s * values, used) for s, found in by_scale.items() for values, used in _added(found)
+        ]
+        if not parts:
+            return total
+        values, places = zip(*parts, strict=True)
+        return total + summed_into(mw.concatenate(values), constant(np.concatenate(places)), count)
+
+    def diagonal(self) -> Node:
+        return self.precision(lambda i, j: mw.where(mw.eq(i, j), i, NOTHING), self.size)
+
+    @cached_property
+    def _solved(self) -> tuple[Node, Node]:
+        """The step from the current values to the mean, and the logarithms of the precision's root."""
+        if not len(self.edges):
+            return self.gradient / self.diagonal(), 0.5 * mw.log(self.diagonal())
+        n = self.size
+        check_size(10 * n * n)
+        lower = self.precision(lambda i, j: mw.maximum(i, j) * n + mw.minimum(i, j), n * n)
+        root = mw.cholesky(lower.reshape(n, n))
+        half = mw.solve_triangular(root, self.gradient, lower=True)
+        return mw.solve_triangular(root, half, lower=True, trans=1), mw.log(mw.diagonal(root))
+
+    def means(self) -> list[Node]:
+        ends = np.cumsum([leaf.size for leaf in self.leaves])
+        return [
+            leaf + self._solved[0][end - leaf.size : end].reshape(leaf.shape)
+            for leaf, end in zip(self.leaves, ends, strict=True)
+        ]
+
+    def terms_at(self, centres: Sequence[Node]) -> list[Term]:
+        placed = Substitution(dict(zip(self.leaves, centres, strict=True)))
+        return [term.map(placed) for term in self.blankets.terms(self.factors)]
+
+    def marginal(self) -> list[Term]:
+        """What stands for `factors` once the unknowns are integrated out."""
+        return [*self.terms_at(self.means()), Term(-self._solved[1])]
+
+    def as_shares(self, centres: Sequence[Node]) -> NormalConditional | None:
+        """The same conditional as sums over rows, if each row reads a single element."""
+        pairs = list(zip(self.quadratics, self.slopes, strict=True))
+        if any(q.is_joint or len(parts) != 1 or parts[0].reads.width > 1 for q, parts in pairs):
+            return None
+        placed, shares = Substitution(dict(zip(self.leaves, centres, strict=True))), []
+        for quadratic, (part,) in pairs:
+            slope, shape = part.scale * part.values[..., 0], quadratic.residual.shape
+            amounts = [quadratic.precision * mw.square(slope), placed(quadratic.force()) * slope]
+            shares.append(
+                Share(
+                    shape,
+                    part.reads.elements[..., 0],
+                    [padded_axes(x, len(shape)) for x in amounts],
+                )
+            )
+        return NormalConditional(
+            [*self.unknowns], self.size, shares, self.factors, self.terms_at(centres)
+        )
 
 
-def _scale_and_weights(sigma: Predictor | None) -> tuple[Node, np.ndarray] | None:
-    """A standard deviation as one number times fixed, positive weights."""
-    if sigma is not None and not sigma.terms:
-        return constant(1.0), sigma.offset
-    if sigma is None or len(sigma.terms) > 1 or sigma.offset.any():
-        return None
-    (term,) = sigma.terms
-    plain = term.matrix is None and term.index is None and (term.weights > 0).all()
-    return (term.coefficients.reshape(()), term.weights) if plain else None
+class NormalConditional(Conjugate):
+    """The statistics are each element's precision, and its gradient at a fixed centre."""
 
 
-def factored(y: np.ndarray, mu: Node, sigma: Node) -> tuple[Node, Node, int] | None:
-    """The log likelihood of a vector, the scale that must be positive, and the rows that are left."""
-    mean, spread = predictor(mu, len(y)), _scale_and_weights(predictor(sigma, len(y)))
-    if mean is None or spread is None:
-        return None
-    scale, weights = spread
-    with np.errstate(all="ignore"):
-        terms = [replace(term, weights=term.weights / weights) for term in mean.terms]
-        found = _sum_of_squares(terms, (y - mean.offset) / weights)
-    if found is None:
-        return None
-    constants = len(y) * LOG_ROOT_TWO_PI + len(y) * np.log(weights).mean()
-    total = -0.5 * mw.square(1.0 / scale) * found[0] - len(y) * mw.log(scale) - constants
-    return total, scale, found[1]
+def _inverse(matrix: Node) -> Node:
+    """Undoes an inverse, and inverts the few matrices of `cov[z]` rather than their many copies."""
+    if matrix.op is SOLVE and matrix is mw.inv(matrix.args[0]):
+        return matrix.args[0]
+    if matrix.op is GATHER and len(matrix.args) < matrix.args[0].ndim:
+        return GATHER(_inverse(matrix.args[0]), *matrix.args[1:])
+    return mw.inv(matrix)
+
+
+def _added(parts: list[tuple[Node, np.ndarray]]) -> list[tuple[Node, np.ndarray]]:
+    """The fixed ones among some arrays, each with its places, as one."""
+    fixed = [(values.value, places) for values, places in parts if values.value is not None]
+    if len(fixed) < 2:
+        return parts
+    values, places = map(np.concatenate, zip(*fixed, strict=True))
+    used, among = np.unique(places, return_inverse=True)
+    return [(constant(np.bincount(among, values)), used), *[p for p in parts if p[0].value is None]]

@@ -1,137 +1,177 @@
-"""Reads a predictor as fixed columns times coefficients, however it was spelt.
+"""The slopes of an expression that is linear in some unknowns, kept as sparse as they are."""
 
-A coefficient may be any expression of the unknowns. Only the dependence on the row is linear.
-"""
+from __future__ import annotations
 
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import mixwell.math as mw
-from mixwell.graph import Node, constant
+from mixwell.analysis.dependence import (
+    ASSEMBLING,
+    NOTHING,
+    REARRANGING,
+    Assembly,
+    Reads,
+    compact,
+    into_last_axis,
+    numbered,
+    padded_axes,
+    possible,
+    products,
+    rearranged,
+)
+from mixwell.graph import Node, ancestors, constant
 from mixwell.graph import elementwise as ew
-from mixwell.graph.indexing import GATHER
 from mixwell.graph.linalg import MATMUL, MATVEC
-from mixwell.graph.reductions import SUM
-from mixwell.graph.shapes import BROADCAST, RESHAPE
+from mixwell.graph.reductions import CUMSUM, SUM
+from mixwell.graph.shapes import BROADCAST
 
-# Beyond this many visits, the expression is a long recurrence and no regression.
-_PATIENCE = 2000
+# The most numbers that one table of slopes, or of their products, may hold.
+LARGEST_TABLE = 30_000_000
 
 
-@dataclass
-class Term:
-    """weights[i] × matrix[i] · coefficients, or weights[i] × coefficients[index[i]].
+class NotLinearError(Exception):
+    """The expression isn't linear in the unknowns, or its slopes would take too much memory."""
 
-    Without a matrix or an index, there is one coefficient.
+
+def check_size(count: int) -> None:
+    if count > LARGEST_TABLE:
+        raise NotLinearError
+
+
+def scalar_and_array(x: Node) -> tuple[Node, Node]:
+    """Two factors of x, so that the array is more likely to be fixed."""
+    x = x.args[0] if x.op is BROADCAST else x
+    if x.size == 1:
+        return x.reshape(()), constant(1.0)
+    if x.op is ew.multiply or x.op is ew.divide:
+        (a, b), (c, d) = (
+            (y.reshape(()), constant(1.0)) if y.size == 1 else (constant(1.0), y) for y in x.args
+        )
+        return x.op(a, c), x.op(b, d)
+    return constant(1.0), x
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """`scale` × Σ `values` × the elements that are read, summed along the last axis."""
+
+    reads: Reads
+    values: Node
+    scale: Node
+
+    def times(self, factor: Node) -> Slopes:
+        scalar, array = scalar_and_array(factor)
+        values = self.values if array.equals(1) else self.values * array[..., None]
+        return Slopes(self.reads, values, self.scale * scalar)
+
+    def changed(self, change: Callable[[Node], Node]) -> Slopes:
+        return Slopes(
+            self.reads.becomes(change(self.reads.elements)), change(self.values), self.scale
+        )
+
+
+def _gathered(parts: Sequence[Slopes], ndim: int) -> list[Slopes]:
+    """Slopes of the same elements are added."""
+    found: dict[Node, Slopes] = {}
+    for part in parts:
+        part = part.changed(lambda table: padded_axes(table, ndim + 1))
+        if earlier := found.get(part.reads.elements):
+            values = earlier.scale * earlier.values + part.scale * part.values
+            part = Slopes(part.reads, values, constant(1.0))
+        found[part.reads.elements] = part
+    return list(found.values())
+
+
+def _side_by_side(tables: Sequence[Node], shape: Sequence[int]) -> Node:
+    return mw.concatenate([mw.broadcast_to(t, (*shape, t.shape[-1])) for t in tables], -1)
+
+
+def _summed(part: Slopes, node: Node) -> Slopes:
+    """Along an axis on which the elements differ, they are listed; on any other, slopes are added."""
+    shape, elements = node.args[0].shape, part.reads.elements
+    listed = [axis for axis in node.attrs if elements.shape[axis] > 1]
+    added = [axis for axis in node.attrs if axis not in listed]
+    spread = [shape[a] if a in node.attrs else n for a, n in enumerate(part.values.shape[:-1])]
+    values = mw.sum(mw.broadcast_to(part.values, (*spread, part.reads.width)), added, keepdims=True)
+    return replace(part, values=values).changed(
+        lambda table: compact(mw.squeeze(into_last_axis(table, listed), node.attrs))
+    )
+
+
+class Linear:
+    """Called with an expression, gives its slopes: none if it doesn't depend on the leaves.
+
+    The leaves' elements are numbered in one sequence.
     """
 
-    coefficients: Node
-    weights: np.ndarray
-    matrix: np.ndarray | None = None
-    index: np.ndarray | None = None
+    def __init__(self, leaves: Sequence[Node]) -> None:
+        self.size = 0
+        self._known: dict[Node, list[Slopes]] = {}
+        for leaf in leaves:
+            reads = Reads(numbered((*leaf.shape, 1), self.size))
+            self._known[leaf] = [Slopes(reads, mw.ones((1,) * (leaf.ndim + 1)), constant(1.0))]
+            self.size += leaf.size
 
-    def columns(self, rows: slice, count: int) -> np.ndarray:
-        """Those rows of the term's part of the design matrix."""
-        weights = np.broadcast_to(self.weights, count)[rows, None]
-        if self.index is not None:
-            return weights * (self.index[rows, None] == np.arange(self.coefficients.size))
-        return weights if self.matrix is None else weights * self.matrix[rows]
+    def __call__(self, output: Node) -> list[Slopes]:
+        known = self._known
+        for node in ancestors([output], stop=known.__contains__):
+            if node not in known:
+                parts = [known[arg] for arg in node.args]
+                known[node] = _gathered(self._through(node, parts), node.ndim) if any(parts) else []
+        return known[output]
 
-
-@dataclass
-class Predictor:
-    offset: np.ndarray = field(default_factory=lambda: np.zeros(()))
-    terms: list[Term] = field(default_factory=list)
-
-
-def _scaling(node: Node) -> tuple[Node, Node] | None:
-    """What is scaled and by what, if the scale is fixed or is the same for all rows."""
-    if node.op is ew.multiply:
-        pairs = [node.args, node.args[::-1]]
-    else:
-        pairs = [(node.args[0], 1.0 / node.args[1])] if node.op is ew.divide else []
-    return next(((x, s) for x, s in pairs if s.size == 1 or s.value is not None), None)
-
-
-def _as_product(node: Node) -> tuple[np.ndarray, Node] | None:
-    """A fixed matrix and a vector, if the node is their product."""
-    op, args = node.op, node.args
-    if op is MATVEC and args[0].value is not None:
-        return (args[0].value if node.attrs[0] else args[0].value.T), args[1]
-    if op is MATMUL and node.shape[1:] == (1,) and args[0].value is not None:
-        return args[0].value, mw.ravel(args[1])
-    return None
-
-
-def _columns_of_sum(node: Node) -> Node | None:
-    """`(X * b).sum(1)` as a product, and `(X * b[group]).sum(1)` as a sum of columns."""
-    if node.op is not SUM or node.attrs != (1,) or node.args[0].op is not ew.multiply:
-        return None
-    for fixed, other in (node.args[0].args, node.args[0].args[::-1]):
-        if fixed.value is not None and fixed.shape == node.args[0].shape and fixed.ndim == 2:
-            if other.shape in (fixed.shape[1:], (1, fixed.shape[1])):
-                return mw.dot(fixed, mw.ravel(other))
-            if other.op is GATHER and len(other.args) == 2 and other.shape == fixed.shape:
-                table, index = other.args
-                if table.ndim == 2:
-                    columns = range(fixed.shape[1])
-                    return sum(
-                        (fixed[:, k] * GATHER(table[:, k], index) for k in columns), constant(0.0)
-                    )
-    return None
-
-
-def _gathered(node: Node, count: int) -> tuple[Node, np.ndarray] | None:
-    """A vector and a fixed index into it, if the node takes one element for each row."""
-    if node.op is not GATHER or any(index.value is None for index in node.args[1:]):
-        return None
-    table, *indices = node.args
-    if table.size != np.prod(table.shape[: len(indices)]):
-        return None
-    positions = [np.broadcast_to(np.ravel(i.value), count).astype(np.intp) for i in indices]  # type: ignore[arg-type]
-    return mw.ravel(table), np.ravel_multi_index(positions, table.shape[: len(indices)])
-
-
-def predictor(mean: Node, count: int) -> Predictor | None:
-    """The terms of an expression with an element for each of `count` rows, or one for all."""
-    found = Predictor()
-    pending = [(mean, np.ones(()), constant(1.0))]
-    for _ in range(_PATIENCE):
-        if not pending:
-            return found
-        # Each stands for weights × factor × node: fixed weights, and one factor for all rows.
-        node, weights, factor = pending.pop()
+    def _through(self, node: Node, parts: list[list[Slopes]]) -> list[Slopes]:
         op, args = node.op, node.args
-        if node.size not in (1, count) or max(node.shape, default=1) != node.size:
-            return None
-        if node.value is not None:
-            weights = weights * np.squeeze(node.value)
-            if factor.equals(1):
-                found.offset = found.offset + weights
-            else:
-                found.terms.append(Term(mw.ravel(factor), weights))
-        elif node.size == 1:
-            found.terms.append(Term(mw.ravel(factor * node), weights))
-        elif op is ew.add or op is ew.subtract:
-            pending += [
-                (args[1], weights if op is ew.add else -weights, factor),
-                (args[0], weights, factor),
+        used = [number for number, part in enumerate(parts) if part]
+        check_size(node.size * sum(slopes.reads.width for part in parts for slopes in part))
+        if op is ew.add or op is ew.to_float:
+            return [slopes for part in parts for slopes in part]
+        if op is ew.subtract or op is ew.negative:
+            negated = [slopes.times(constant(-1.0)) for slopes in parts[-1]]
+            return negated if op is ew.negative else parts[0] + negated
+        if op is ew.multiply and len(used) == 1:
+            return [slopes.times(args[1 - used[0]]) for slopes in parts[used[0]]]
+        if op is ew.divide and used == [0]:
+            return [slopes.times(1.0 / args[1]) for slopes in parts[0]]
+        if op is ew.where and 0 not in used:
+            taken = mw.astype(args[0], bool)[..., None]
+            return [self._only(s, taken if i == 1 else ~taken) for i in used for s in parts[i]]
+        if op in REARRANGING and used == [0]:
+            return [slopes.changed(lambda table: rearranged(node, table)) for slopes in parts[0]]
+        if op is SUM:
+            return [_summed(slopes, node) for slopes in parts[0]]
+        if op is CUMSUM:
+            (axis,), n = node.attrs, node.shape[node.attrs[0]]
+            check_size(node.size * n)
+            ones = mw.tril(mw.ones((n, n)))
+            return self(
+                mw.moveaxis(
+                    mw.sum(mw.moveaxis(args[0], axis, -1)[..., None, :] * ones, -1), -1, axis
+                )
+            )
+        if op is MATVEC or op is MATMUL:
+            return self(products(node))
+        if op in ASSEMBLING and Assembly.is_fixed(node):
+            assembly = Assembly(node, used)
+            check_size(
+                node.size * assembly.depth * max(sum(s.reads.width for s in p) for p in parts)
+            )
+            elements = [
+                _side_by_side([s.reads.elements for s in parts[i]], args[i].shape) for i in used
             ]
-        elif op in (BROADCAST, RESHAPE, ew.to_float, ew.negative):
-            pending.append((args[0], -weights if op is ew.negative else weights, factor))
-        elif scaling := _scaling(node):
-            rest, scale = scaling
-            if scale.value is not None:
-                pending.append((rest, weights * np.squeeze(scale.value), factor))
-            else:
-                pending.append((rest, weights, factor * scale.reshape(())))
-        elif product := _as_product(node):
-            found.terms.append(Term(factor * product[1], weights, matrix=product[0]))
-        elif gathered := _gathered(node, count):
-            found.terms.append(Term(factor * gathered[0], weights, index=gathered[1]))
-        elif (columns := _columns_of_sum(node)) is not None:
-            pending.append((columns, weights, factor))
-        else:
-            return None
-    return None
+            values = [
+                _side_by_side([s.scale * s.values for s in parts[i]], args[i].shape) for i in used
+            ]
+            reads = Reads(
+                assembly(elements, NOTHING), possible(s.reads for part in parts for s in part)
+            )
+            return [Slopes(reads, assembly(values, 0), constant(1.0))]
+        raise NotLinearError
+
+    @staticmethod
+    def _only(slopes: Slopes, taken: Node) -> Slopes:
+        reads = slopes.reads
+        if taken.value is not None:
+            reads = reads.becomes(compact(mw.where(taken, reads.elements, NOTHING)))
+        return Slopes(reads, mw.where(taken, slopes.values, 0.0), slopes.scale)

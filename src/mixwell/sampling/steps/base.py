@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -58,8 +58,7 @@ class Step:
         code = type(self).__init__.__code__
         known = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
         refuse_keywords(type(self).__name__, unknown_keywords, known)
-        listed = [vars] if isinstance(vars, Node | str) else vars
-        self.names = None if listed is None else [_name_of(variable) for variable in listed]
+        self.names = names_of(vars)
 
     def can_move(self, unknown: Unknown) -> bool:
         return not (self.uses_gradient and unknown.is_discrete)
@@ -86,6 +85,17 @@ class Step:
 
     def callback(self, update: Update, state: State, errors: list[BaseException]) -> Any:
         """A ctypes function for the kernel to call, if it needs one."""
+
+
+def names_of(variables: Variables) -> list[str] | None:
+    if variables is None:
+        return None
+    listed = (
+        variables
+        if isinstance(variables, Iterable) and not isinstance(variables, Node | str)
+        else [variables]
+    )
+    return [_name_of(variable) for variable in listed]
 
 
 def _name_of(variable: Any) -> str:

@@ -1,0 +1,182 @@
+"""Chooses the moves of a Gibbs sweep."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+from mixwell.analysis.blanket import Blankets, Term
+from mixwell.analysis.collapsing import (
+    Conditional,
+    as_labels,
+    collapsed_groups,
+    conditional_of,
+    marginal_terms,
+)
+from mixwell.analysis.envelope import narrow_envelope
+from mixwell.analysis.gaussian import Gaussian
+from mixwell.analysis.linear import NotLinearError
+from mixwell.distributions import FAMILIES
+from mixwell.errors import ModelError
+from mixwell.model import Unknown
+from mixwell.sampling.steps.labels import labels_move
+from mixwell.sampling.steps.moves import (
+    Move,
+    conjugate_move,
+    enumeration_move,
+    gaussian_moves,
+    slice_move,
+)
+from mixwell.sampling.target import Layout
+
+# The multiplications that one sweep may spend on factorising: for one variable, and for several.
+_ONE_BLOCK_BUDGET, _MERGED_BUDGET = 5e8, 2e7
+# Of more variables than this, either all form one block or none is joined to another.
+_MOST_TRIED_IN_PAIRS = 40
+
+
+def finite_values(blankets: Blankets, unknown: Unknown) -> range | None:
+    """All that an element can be, if trying each beats a slice, which takes about 8 evaluations."""
+    (low, high), size = blankets.ranges[unknown.node], unknown.node.size
+    if not (unknown.is_discrete and math.isfinite(high - low)):
+        return None
+    values = range(math.ceil(low), math.floor(high) + 1)
+    unordered = type(unknown.prior) in (FAMILIES["Categorical"], FAMILIES["DiscreteMarkovChain"])
+    return values if high - low < (math.inf if unordered else max(64, 4096 // size)) else None
+
+
+class Scheme:
+    """Makes moves for the unknowns of one step. With `exact` off, all of them are slices."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        blankets: Blankets,
+        *,
+        exact: bool,
+        augment: bool,
+        width: float,
+        tunes: bool,
+    ) -> None:
+        self.layout, self.blankets = layout, blankets
+        self.exact, self.augment, self.width, self.tunes = exact, augment, width, tunes
+
+    def _by_density(self, unknown: Unknown, terms: Sequence[Term]) -> Move:
+        if getattr(unknown.prior.support, "total", None) is not None:
+            raise ModelError(
+                f"the counts of {unknown.name!r} have a fixed total, so none can change alone: "
+                "write it as a chain of binomials, or give pm.Metropolis a proposal"
+            )
+        if self.exact and (values := finite_values(self.blankets, unknown)):
+            return enumeration_move(self.layout, unknown, terms, values)
+        return slice_move(self.layout, self.blankets, unknown, terms, self.width, self.tunes)
+
+    def _alone(self, unknown: Unknown) -> Move:
+        return self._by_density(unknown, self.blankets.terms(self.blankets.factors([unknown])))
+
+    def _normal(self, conditional: Gaussian, budget: float) -> list[Move] | None:
+        """The moves, if the budget covers a joint draw."""
+        with suppress(NotLinearError):
+            if not len(conditional.edges):
+                return gaussian_moves(self.layout, conditional, None)
+            envelope = narrow_envelope(conditional.size, conditional.edges)
+            if envelope.cost <= budget + 200 * conditional.size and not conditional.limits:
+                return gaussian_moves(self.layout, conditional, envelope)
+        return None
+
+    def _drawn(self, conditional: Conditional, jointly: bool) -> list[Move]:
+        if not isinstance(conditional, Gaussian):
+            return [conjugate_move(self.layout, conditional)]
+        if jointly and (moves := self._normal(conditional, _ONE_BLOCK_BUDGET)):
+            return moves
+        with suppress(NotLinearError):
+            return gaussian_moves(self.layout, conditional, None)
+        return [self._alone(unknown) for unknown in conditional.unknowns]
+
+    def _jointly_normal(self, unknowns: Sequence[Unknown]) -> Gaussian | None:
+        with suppress(NotLinearError):
+            return Gaussian(self.blankets, unknowns, self.augment)
+        return None
+
+    def _merged(self, singles: Sequence[Gaussian]) -> list[Move]:
+        """Join as many normal conditionals as stay normal together: a product of two doesn't."""
+        whole = (
+            self._jointly_normal([u for s in singles for u in s.unknowns])
+            if len(singles) > 1
+            else None
+        )
+        groups = [whole] if whole else []
+        for single in singles if not whole else ():
+            for number, group in enumerate(groups if len(singles) <= _MOST_TRIED_IN_PAIRS else ()):
+                if larger := self._jointly_normal([*group.unknowns, *single.unknowns]):
+                    groups[number] = larger
+                    break
+            else:
+                groups.append(single)
+        moves = []
+        for group in groups:
+            joined = self._normal(group, _MERGED_BUDGET) if len(group.unknowns) > 1 else None
+            members = [single for single in singles if single.unknowns[0] in group.unknowns]
+            moves += joined or [move for single in members for move in self._drawn(single, True)]
+        return moves
+
+    def block(self, unknowns: Sequence[Unknown]) -> list[Move]:
+        """A joint draw that the user has asked for."""
+        conditional = self._jointly_normal(unknowns)
+        if conditional and (moves := self._normal(conditional, math.inf)):
+            return moves
+        if len(unknowns) == 1 or not self.augment:
+            return self.sweep(unknowns, merge=False)
+        raise ModelError(
+            f"{', '.join(repr(u.name) for u in unknowns)} can't be drawn as a block: that needs normal "
+            "or flat priors without bounds, and children whose means are linear in all of them together"
+        )
+
+    def sweep(self, unknowns: Sequence[Unknown], merge: bool, jointly: bool = True) -> list[Move]:
+        """Labels come first, and then the normal draws, which need no good start."""
+        first, normals, last = [], [], []
+        for unknown in unknowns:
+            exact = self.exact and not unknown.is_discrete
+            conditional = conditional_of(self.blankets, unknown, self.augment) if exact else None
+            if merge and isinstance(conditional, Gaussian) and not conditional.limits:
+                normals.append(conditional)
+            elif conditional:
+                last += self._drawn(conditional, jointly)
+            else:
+                (first if unknown.is_discrete else last).append(self._alone(unknown))
+        return first + self._merged(normals) + last
+
+    def collapsing(
+        self, collapsed: Sequence[Unknown], others: Sequence[Unknown]
+    ) -> tuple[list[Move], list[Unknown]]:
+        """Moves that ignore the collapsed unknowns and then redraw them; and the others that are left.
+
+        Nothing in between conditions on their old values, so together the moves keep the joint posterior.
+        """
+        blankets, moves, left = self.blankets, [], []
+        groups = collapsed_groups(blankets, collapsed)
+        priors = {blankets.priors[unknown.node] for unknown in collapsed}
+        for unknown in others:
+            own = set(blankets.factors([unknown]))
+            near = [group for group in groups if own.intersection(group.factors)]
+            # A parent gains from the integral. Another neighbour would only lose its exact draw.
+            if not near or (own.isdisjoint(priors) and conditional_of(blankets, unknown)):
+                left.append(unknown)
+                continue
+            values = finite_values(blankets, unknown) if unknown.node.size > 1 else None
+            if values and (labels := as_labels(blankets, unknown, near)):
+                move = labels_move(self.layout, unknown, labels, values)
+            else:
+                move = self._by_density(unknown, marginal_terms(blankets, unknown, near))
+            move.how += (
+                f", with {', '.join(u.name for g in near for u in g.unknowns)} integrated out"
+            )
+            moves.append(move)
+        for group in groups:
+            if isinstance(group, Gaussian):
+                moves += self.block(group.unknowns)
+            else:
+                moves.append(conjugate_move(self.layout, group))
+                moves += [move for mean in group.unknowns[1:] for move in self.block([mean])]
+        return moves, left
