@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 from support import assert_mean, assert_sd
 
 import mixwell as pm
@@ -24,7 +25,9 @@ def random_hierarchy(rng):
             ]
         )()
         low = pm.Normal("low", middle[:, 0], pm.math.exp(middle[:, 1] / 3))
-        mean = low[rng.integers(3, size=9)] + scales[1] * early[rng.integers(4, size=9)]
+        cov = scales[0] * np.eye(3) + pm.math.exp(-np.subtract.outer(*[np.arange(3)] * 2) ** 2 / scales[1])
+        curves = pm.MvNormal("curve", top, cov) + pm.math.cholesky(cov) @ pm.Normal("z", shape=3)
+        mean = (low + curves)[rng.integers(3, size=9)] + scales[1] * early[rng.integers(4, size=9)]
         pm.Normal("y", mean, 1, observed=rng.normal(size=9))
     return model
 
@@ -34,7 +37,8 @@ def test_any_centring_describes_the_same_density(seed):
     rng = np.random.default_rng(seed)
     joint = random_hierarchy(rng).freeze()
     (centred,), (plain,) = (Plan(without(joint, off)).updates for off in ((), "centring"))
-    assert {effect.unknown.name for effect in centred.block.effects} == {"early", "middle", "low"}
+    found = {effect.unknown.name for effect in centred.block.effects}
+    assert found == {"early", "middle", "low", "curve", "z"}
     size = plain.block.size
     settings = padded_zeros(Port.size(centred.block.settings))
     settings[:] = rng.uniform(0, 1, settings.size)
@@ -103,3 +107,26 @@ def test_groups_with_much_and_with_no_data_mix_alike(written_centred):
     logs = -0.5 * (y**2 / variance + np.log(variance)).sum(1) - grid[:, 0] ** 2 / 8
     assert_mean(trace.posterior["scale"], np.average(grid[:, 0], weights=np.exp(logs - logs.max())))
     assert pm.ess(trace.posterior["scale"].values) > 1000
+
+
+@pytest.mark.parametrize("written_centred", [True, False])
+def test_latent_gaussian_process(written_centred):
+    """With normal noise the process integrates out, which gives the truth by quadrature."""
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, 25)
+    y, distances = np.sin(x) + 0.2 * rng.normal(size=25), np.subtract.outer(x, x) ** 2
+    with pm.Model():
+        length = pm.LogNormal("length", 0, 0.7)
+        cov = pm.math.exp(-distances / (2 * length**2)) + 1e-6 * np.eye(25)
+        if written_centred:
+            f = pm.MvNormal("f", 0, cov)
+        else:
+            f = pm.math.cholesky(cov) @ pm.Normal("z", shape=25)
+        pm.Normal("y", f, 0.2, observed=y)
+        trace = pm.sample(random_seed=1)
+    grid = np.exp(np.linspace(-2.5, 2.5, 400))
+    logs = [
+        scipy.stats.multivariate_normal(cov=np.exp(-distances / (2 * g**2)) + 0.040001 * np.eye(25)).logpdf(y)
+        for g in grid
+    ] - 0.5 * (np.log(grid) / 0.7) ** 2
+    assert_mean(trace.posterior["length"], np.average(grid, weights=np.exp(logs - logs.max())))
+    assert pm.ess(trace.posterior["length"].values) > 1000

@@ -26,7 +26,7 @@ _EARLY_DEPTHS = 5, 7
 # The effective draws that the last window of fitting must hold.
 _ENOUGH_DRAWS = 15
 # A step is divided if its energy error exceeds the tolerance, at most this many times.
-_TOLERANCE, _HALVINGS = 3.0, 10
+_TOLERANCE, _HALVINGS = 1.5, 10
 
 # Given the state, a window's draws and their gradients, it changes the coordinates of all three.
 Recentre = Callable[[State, np.ndarray, np.ndarray], None]
@@ -157,6 +157,9 @@ def steer(state: State, tune: int | None, work: float, recentre: Recentre | None
     if left >= 15:
         _open_window(state, FITTING, left if left < 2 * length else length)
         return
+    # A slow chain that keeps meeting stiff places has probably not met the stiffest yet.
+    if state.refined_steps > 0.03 * state.history_count and found.independent_share < 0.2:
+        state.target_accept = max(state.target_accept, 0.9)
     # Where a gradient costs little, so does the longer path, and it sharpens the means.
     shorten = found.nearly_normal and work > 2000
     state.depth_limit = (

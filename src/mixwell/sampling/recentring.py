@@ -22,10 +22,11 @@ def recentre(block: Block, state: State, draws: np.ndarray, gradients: np.ndarra
 
     sources = ((block.slots, draws), (block.settings, state.density), (block.layout.slots, values))
     inputs = [part(array, node).copy() for slots, array in sources for node, _ in slots]
+    inputs += [part(gradients, effect.free) for effect in block.effects]
     probes, count = block.probes(*inputs), 5
     for number, effect in enumerate(block.effects):
         own = probes[count * number : count * (number + 1)]
-        settings, free = effect.refit(part(gradients, effect.free), *own)
+        settings, free = effect.refit(*own)
         if np.isfinite(free).all():
             part(draws, effect.free)[:] = free
             part(state.position, effect.free)[:] = free[..., -1:]

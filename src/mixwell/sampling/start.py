@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 import mixwell.math as mw
+from mixwell.analysis.effects import Effect
 from mixwell.backends import padded_zeros
 from mixwell.errors import ModelError, SamplingError, at_position, blaming, first_position
 from mixwell.graph import Node, evaluate, gradient, placeholder
@@ -71,6 +72,11 @@ class _Candidates:
         self.batch.values[leaf] = free
         value = self.batch(transform.constrain(leaf)[0])
         self.batch.values[unknown.node] = np.broadcast_to(value, (*unknown.node.shape, count))
+
+    def restate(self, effect: Effect) -> None:
+        """Give an effect its position under settings that aren't fitted yet."""
+        self.batch.values.update((x, np.zeros((*x.shape, 1))) for x in effect.settings)
+        self.positions[effect.unknown.node] = self.batch(effect.position())
 
     def _usable(self, drawn: np.ndarray, near_origin: np.ndarray, constrained: bool) -> np.ndarray:
         """Prior draws, but none from a vague prior on a scale, which would start a chain in a trap."""
@@ -157,6 +163,8 @@ def place_chains(
                     [given[i].get(unknown.name) for i in waiting],
                     shared and len(chains) > 1,
                 )
+        for effect in (e for u in plan.updates for e in u.block.effects if not e.starts_as_written):
+            candidates.restate(effect)
         known = candidates.batch.values
         values = _rows([known[unknown.node] for unknown in joint.unknowns])
         positions = [

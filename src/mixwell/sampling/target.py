@@ -76,7 +76,7 @@ class Block:
         rebuild, node = self.rebuild, unknown.node
         if effect := self._effects.get(node):
             free, value = effect.free, rebuild(effect.value)
-            log_jacobian = mw.sum(mw.log(rebuild(effect.spread)))
+            log_jacobian = rebuild(effect.log_jacobian)
             prior = effect.prior(effect.standardised).map(rebuild)
             self._conditions += unknown.prior.map(rebuild).conditions()
         else:
@@ -134,8 +134,9 @@ class Block:
 
     @cached_property
     def probes(self) -> Program:
-        """What the effects need to know of each draw, from its position, values and settings."""
+        """What the effects need to know of each draw, from its position, settings, values and slopes."""
         inputs = [node for node, _ in (*self.slots, *self.settings, *self.layout.slots)]
+        inputs += [effect.slopes for effect in self.effects]
         return Program(
             [self.rebuild(x) for effect in self.effects for x in effect.probes()], inputs
         )
