@@ -25,7 +25,9 @@ def random_hierarchy(rng):
             ]
         )()
         low = pm.Normal("low", middle[:, 0], pm.math.exp(middle[:, 1] / 3))
-        cov = scales[0] * np.eye(3) + pm.math.exp(-np.subtract.outer(*[np.arange(3)] * 2) ** 2 / scales[1])
+        cov = scales[0] * np.eye(3) + pm.math.exp(
+            -(np.subtract.outer(*[np.arange(3)] * 2) ** 2) / scales[1]
+        )
         curves = pm.MvNormal("curve", top, cov) + pm.math.cholesky(cov) @ pm.Normal("z", shape=3)
         mean = (low + curves)[rng.integers(3, size=9)] + scales[1] * early[rng.integers(4, size=9)]
         pm.Normal("y", mean, 1, observed=rng.normal(size=9))
@@ -125,7 +127,9 @@ def test_latent_gaussian_process(written_centred):
         trace = pm.sample(random_seed=1)
     grid = np.exp(np.linspace(-2.5, 2.5, 400))
     logs = [
-        scipy.stats.multivariate_normal(cov=np.exp(-distances / (2 * g**2)) + 0.040001 * np.eye(25)).logpdf(y)
+        scipy.stats.multivariate_normal(
+            cov=np.exp(-distances / (2 * g**2)) + 0.040001 * np.eye(25)
+        ).logpdf(y)
         for g in grid
     ] - 0.5 * (np.log(grid) / 0.7) ** 2
     assert_mean(trace.posterior["length"], np.average(grid, weights=np.exp(logs - logs.max())))

@@ -26,7 +26,10 @@ class Recentrable(Unknown):
 
 
 def _location_and_scale(unknown: Unknown) -> list[Node]:
-    return [getattr(unknown.prior, name) for name in LOCATION_AND_SCALE.get(type(unknown.prior).__name__, ())]
+    return [
+        getattr(unknown.prior, name)
+        for name in LOCATION_AND_SCALE.get(type(unknown.prior).__name__, ())
+    ]
 
 
 def _written_centred(unknown: Unknown) -> Effect | None:
@@ -46,7 +49,11 @@ def _is_standard(unknown: Unknown) -> bool:
     parameters = _location_and_scale(unknown)
     if unknown.node.size < 2 or not parameters or type(unknown.prior).__name__ == "LogNormal":
         return False
-    return parameters[0].equals(0) and parameters[1].equals(1) and not placeholders(unknown.prior.nodes())
+    return (
+        parameters[0].equals(0)
+        and parameters[1].equals(1)
+        and not placeholders(unknown.prior.nodes())
+    )
 
 
 def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
@@ -56,7 +63,11 @@ def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
         for arg in node.args:
             users[arg].append(node)
     lower_bounds = {u.node: u.prior.support.lower for u in joint.unknowns}
-    positive = {x: (0.0, inf) for x, b in lower_bounds.items() if b is not None and bounds(as_node(b))[0] >= 0}
+    positive = {
+        x: (0.0, inf)
+        for x, b in lower_bounds.items()
+        if b is not None and bounds(as_node(b))[0] >= 0
+    }
     effects, zero = [], constant(0.0)
     for unknown in standard:
         used = leaf = unknown.node
@@ -79,13 +90,21 @@ def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
                 effects.append(Effect(unknown, zero, scale, False))
     # The scale is worked out first, so it must rest on unknowns that need no others.
     scaled = {effect.unknown.node for effect in effects}
-    roots = {u.node for u in joint.unknowns if u.node not in scaled and placeholders(u.prior_factor().nodes()) == [u.node]}
+    roots = {
+        u.node
+        for u in joint.unknowns
+        if u.node not in scaled and placeholders(u.prior_factor().nodes()) == [u.node]
+    }
     return [effect for effect in effects if roots.issuperset(placeholders([effect.scale]))]
 
 
 def find_effects(joint: Joint, block: Sequence[Unknown]) -> list[Effect]:
     """The effects among a kernel's unknowns whose scale that kernel moves too."""
-    eligible = [u for u in block if isinstance(u, Recentrable) and not u.transform and u.uses_default_transform]
+    eligible = [
+        u
+        for u in block
+        if isinstance(u, Recentrable) and not u.transform and u.uses_default_transform
+    ]
     if "centring" in joint.disabled or len(block) < 2 or len(eligible) > 8 * _MOST_EFFECTS:
         return []
     effects = [effect for unknown in eligible if (effect := _written_centred(unknown))]

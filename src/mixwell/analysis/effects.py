@@ -53,13 +53,17 @@ class Effect:
     # Whether w is the unknown's usual free coordinate until the settings are fitted.
     starts_as_written = True
 
-    def __init__(self, unknown: Unknown, location: Node, scale: Node, written_centred: bool) -> None:
+    def __init__(
+        self, unknown: Unknown, location: Node, scale: Node, written_centred: bool
+    ) -> None:
         self.unknown, self.written_centred = unknown, written_centred
         self.location, self.scale = location, scale
         self._logarithmic = type(unknown.prior).__name__ == "LogNormal"
         shape = unknown.node.shape
         self.free, self.slopes = placeholder(unknown.name, shape), placeholder("slopes", shape)
-        self.settings = Settings(placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)])
+        self.settings = Settings(
+            placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)]
+        )
         self._centre, self._root = self._conditional()
         self.standardised = self._spread(self._centre + self.free)
 
@@ -107,7 +111,9 @@ class Effect:
     def prior(self, standardised: Node) -> Factor:
         """The density of e, which holds where the family's parameters are valid."""
         standard: Any = Normal()
-        if not self._logarithmic and (names := LOCATION_AND_SCALE.get(type(self.unknown.prior).__name__)):
+        if not self._logarithmic and (
+            names := LOCATION_AND_SCALE.get(type(self.unknown.prior).__name__)
+        ):
             standard = copy.copy(self.unknown.prior)
             vars(standard).update(zip(names, (constant(0.0), constant(1.0)), strict=True))
         return Factor(self.unknown.name, standard, standardised, is_prior=True, confined=True)
@@ -126,11 +132,15 @@ class Effect:
         inputs = [self.standardised, self.location, self.scale, *self.settings]
         return Program([self._unspread(self.standardised) - self._centre], inputs)
 
-    def refit(self, x: np.ndarray, from_data: np.ndarray, *rest: np.ndarray) -> tuple[Settings, np.ndarray]:
+    def refit(
+        self, x: np.ndarray, from_data: np.ndarray, *rest: np.ndarray
+    ) -> tuple[Settings, np.ndarray]:
         """The settings that suit some draws, and w under them. The draws are on the last axis."""
         # The ratio of spreads is exact for a normal likelihood, whatever the draws.
         precision = from_data.std(-1, keepdims=True) / x.std(-1, keepdims=True)
-        settings = Settings(np.ones(1), precision, *[a.mean(-1, keepdims=True) for a in (from_data, x)])
+        settings = Settings(
+            np.ones(1), precision, *[a.mean(-1, keepdims=True) for a in (from_data, x)]
+        )
         return settings, self._whitening(*rest, *settings)[0]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from mixwell.backends.matrices import is_small
 from mixwell.graph import Node, Substitution
 from mixwell.graph import elementwise as ew
 from mixwell.graph.interpret import frozen
@@ -30,7 +31,11 @@ def _lower(node: Node) -> Node:
     if op is MATVEC and not _is_design_matrix(args[0]):
         (axis,) = node.attrs
         return sum(args[0] * expand_dims(args[1], 1 - axis), axis)
-    if op is MATMUL and math.prod(node.shape[-2:]) * args[0].shape[-1] <= BLAS_WORK:
+    if (
+        op is MATMUL
+        and not is_small(node)
+        and math.prod(node.shape[-2:]) * args[0].shape[-1] <= BLAS_WORK
+    ):
         return sum(expand_dims(args[0], -1) * expand_dims(args[1], -3), -2)
     return frozen(node)
 

@@ -1,21 +1,23 @@
 """Machine code for factorisations and products of matrices.
 
-Large ones call SciPy's BLAS and LAPACK. Small ones are inline, because those libraries take
-longer to start than such work takes. A failed factorisation gives NaN.
+Large ones call SciPy's BLAS and LAPACK. Small ones call the routines of `small_matrices`.
+A failed factorisation gives NaN.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from math import nan
 
+from mixwell.backends import small_matrices
 from mixwell.backends import vectormath as vm
-from mixwell.backends.ir import BOOL, Value
-from mixwell.backends.memory import Array, Memory, round_up
+from mixwell.backends.ir import Value
+from mixwell.backends.memory import Array, Memory, contiguous_strides
 from mixwell.backends.nest import Nest, copy
 from mixwell.graph import Node, Op
 from mixwell.graph.linalg import CHOLESKY, LOGDET, MATMUL, SOLVE, SOLVE_TRIANGULAR
+from mixwell.native import padded
 
-INLINE_ORDER = 64
+SMALL_ORDER = 64
 
 
 def _at(memory: Memory, matrix: Array, row: Value, column: Value) -> Value:
@@ -55,98 +57,47 @@ def _copy_or_nan(memory: Memory, source: Array, target: Array, good: Value, lowe
             lanes = memory.builder.lane_numbers(nest.width)
             row, column = (row + lanes, column) if nest.axis == 0 else (row, column + lanes)
             value = (column <= row).select(value, 0.0)
-        nest.store(target, good.select(value, nan))
+        nest.store(target, good.select(value, math.nan))
 
 
-def _eliminate(
-    memory: Memory,
-    work: Array,
-    row: Value,
-    weight: Callable[[Value], Value],
-    finish: Callable[..., Value],
-) -> None:
-    """Subtract weight(k) times each earlier row k from a row of `work`, and finish its elements."""
-    builder, columns = memory.builder, work.shape[1]
-    width = min(memory.width(columns), memory.lanes)
-    # Several vectors at a time share the weights, and don't wait for each other.
-    count = next(c for c in (4, 3, 2, 1) if round_up(columns, width) // width % c == 0)
-    with builder.loop(memory.integer(columns), width * count) as block:
-        starts = [block.counter + i * width for i in range(count)]
-        with builder.loop(row) as earlier:
-            with builder.before_loops(block.level):
-                firsts = [builder.reload(_at(memory, work, row, s), width) for s in starts]
-            factor, rests = -weight(earlier.counter), [earlier.carry(first) for first in firsts]
-            for start, rest in zip(starts, rests, strict=True):
-                done = builder.reload(_at(memory, work, earlier.counter, start), width)
-                earlier.update(rest, builder.fma(factor, done, rest))
-        for start, rest in zip(starts, rests, strict=True):
-            builder.store(finish(rest), _at(memory, work, row, start))
+def is_small(node: Node) -> bool:
+    """Whether `small_matrices` can do a node's operation."""
+    lengths = [n for arg in node.args for n in arg.shape[-2:]]
+    wide = node.op is not MATMUL or node.shape[-1] > 2
+    return node.op in (CHOLESKY, SOLVE_TRIANGULAR, MATMUL) and max(lengths) <= SMALL_ORDER and wide
+
+
+def _small(memory: Memory, node: Node, result: Array, *operands: Array) -> None:
+    left, right = operands[0], operands[-1]
+    if node.op is MATMUL:
+        operation = small_matrices.MULTIPLY
+        if right.strides[1] != 1:
+            right = copy(memory, right, memory.allocate(right.shape, inner=1))
+    elif node.op is CHOLESKY:
+        operation = small_matrices.CHOLESKY
+    else:
+        operation = small_matrices.SOLVE_LOWER if node.attrs[0] else small_matrices.SOLVE_UPPER
+    sizes = (result.strides[0], *result.shape, left.shape[1])
+    arguments = [memory.integer(operation), memory.start(result), *map(memory.integer, sizes)]
+    for matrix in (left, right):
+        arguments += [memory.start(matrix), *map(memory.integer, matrix.strides)]
+    routine = memory.routine(small_matrices.run.address)
+    memory.builder.effect(memory.builder.call_text(routine, "void", arguments))
 
 
 def _cholesky(memory: Memory, _: Node, result: Array, matrix: Array) -> None:
-    builder, n = memory.builder, matrix.shape[0]
-    work = _by_columns(memory, matrix)
-    if n > INLINE_ORDER:
-        info = memory.reserve(1)
-        _fortran(memory, "lapack", "dpotrf", "L", n, work, info)
-        good = _succeeded(memory, info)
-    else:
-        columns, width = work.transposed((1, 0)), memory.width(n)
-        with builder.loop(memory.integer(n)) as loop:
-            j, good = loop.counter, loop.carry(builder.literal(1, BOOL))
-            _eliminate(
-                memory, columns, j, lambda k: builder.reload(_at(memory, work, j, k)), lambda x: x
-            )
-            pivot = builder.reload(_at(memory, work, j, j))
-            loop.update(good, good & (pivot > 0.0))
-            scale = builder.intrinsic("sqrt", pivot) * (1.0 / pivot)
-            with builder.loop(memory.integer(n), width) as block:
-                at = _at(memory, work, block.counter, j)
-                builder.store(builder.reload(at, width) * scale, at)
-    _copy_or_nan(memory, work, result, good, lower=n > 1)
+    work, info = _by_columns(memory, matrix), memory.reserve(1)
+    _fortran(memory, "lapack", "dpotrf", "L", matrix.shape[0], work, info)
+    _copy_or_nan(memory, work, result, _succeeded(memory, info), lower=True)
 
 
 def _solve_triangular(
     memory: Memory, node: Node, result: Array, matrix: Array, right: Array
 ) -> None:
-    builder, (n, columns), (lower,) = memory.builder, right.shape, node.attrs
-    if n > INLINE_ORDER:
-        work = _by_columns(memory, right)
-        triangle = "L" if lower else "U"
-        _fortran(
-            memory,
-            "blas",
-            "dtrsm",
-            "L",
-            triangle,
-            "N",
-            "N",
-            n,
-            columns,
-            1.0,
-            _as_fortran(memory, matrix),
-            work,
-        )
-        copy(memory, work, result)
-        return
-    work = solved = copy(memory, right, memory.allocate(right.shape, inner=1))
-    if not lower:
-        backwards = range(n - 1, -1, -1)
-        matrix, work = (
-            matrix.sliced([backwards, backwards]),
-            work.sliced([backwards, range(columns)]),
-        )
-    with builder.loop(memory.integer(n)) as loop:
-        i = loop.counter
-        inverse = 1.0 / builder.load(_at(memory, matrix, i, i))
-        _eliminate(
-            memory,
-            work,
-            i,
-            lambda k: builder.load(_at(memory, matrix, i, k)),
-            lambda x: x * inverse,
-        )
-    copy(memory, solved, result)
+    work, matrix = _by_columns(memory, right), _as_fortran(memory, matrix)
+    triangle = "L" if node.attrs[0] else "U"
+    _fortran(memory, "blas", "dtrsm", "L", triangle, "N", "N", *right.shape, 1.0, matrix, work)
+    copy(memory, work, result)
 
 
 def _as_fortran(memory: Memory, matrix: Array) -> Array:
@@ -212,9 +163,18 @@ def _each_matrix(
 def emit(memory: Memory, node: Node, operands: list[Array]) -> Array:
     """The result of a matrix operation, for each matrix of a stack."""
     stack = node.shape if node.op is LOGDET else node.shape[:-2]
-    inner = None if node.op is LOGDET else len(stack) + memory.vector_axis(node.shape[-2:])
-    result = memory.allocate(node.shape, inner)
+    if small := is_small(node):
+        roomy = (
+            *node.shape[:-1],
+            1 if node.shape[-1] == 1 and node.op is not CHOLESKY else padded(node.shape[-1]),
+        )
+        result = Array(memory.reserve(math.prod(roomy)), 0, node.shape, contiguous_strides(roomy))
+    else:
+        inner = None if node.op is LOGDET else len(stack) + memory.vector_axis(node.shape[-2:])
+        result = memory.allocate(node.shape, inner)
     operands = [array.broadcast(stack + array.shape[-2:]) for array in operands]
     with _each_matrix(memory, stack, [result, *operands]) as matrices:
-        ROUTINES[node.op](memory, node, *matrices)
+        (_small if small else ROUTINES[node.op])(memory, node, *matrices)
+        order, columns = operands[0].shape[-2:], operands[-1].shape[-1]
+        memory.builder.scopes[-1].work += 100 + math.prod(order) * (2 + columns / 8)
     return result

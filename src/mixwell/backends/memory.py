@@ -141,9 +141,11 @@ class Memory:
             return self._slot([np.float64(argument).view(np.int64).item()])
         return self._slot([ord(argument) if isinstance(argument, str) else argument])
 
+    def routine(self, address: int) -> Value:
+        return self._once((POINTER, address), lambda: self._word(address, POINTER))
+
     def scipy_function(self, module: str, name: str) -> Value:
-        address = get_cython_function_address(f"scipy.{module}", name)
-        return self._once((module, name), lambda: self._word(address, POINTER))
+        return self.routine(get_cython_function_address(f"scipy.{module}", name))
 
     def pointer_to(self, buffer: np.ndarray) -> Value:
         """The address of a buffer from `padded_zeros`, which is kept alive."""
