@@ -85,7 +85,7 @@ def invariance_p_value(plan, exact, transitions=3, tune=300, seed=0, beta=1.0, p
     chain.values[layout.span(layout.beta)] = beta
     place_chains([chain], None, rng)
     rows = np.empty((transitions, sum(node.size for node in plan.outputs.values())))
-    statistics = np.empty((transitions, 64 * len(plan.updates)))
+    statistics = np.empty((transitions, sum(len(u.step.statistics) for u in plan.updates)))
     while not chain.finished:
         chain.advance(1000, rows, statistics)
     if prepare:
@@ -93,7 +93,7 @@ def invariance_p_value(plan, exact, transitions=3, tune=300, seed=0, beta=1.0, p
 
     enters, moved = [update.block.enter() for update in plan.updates], starts.astype(float)
     for point in moved:
-        chain.values[: len(point)], chain.drawn = point, 0
+        chain.values[: len(point)], chain.drawn, chain.tuned = point, 0, chain.completed
         for enter, state in zip(enters, chain.kernels, strict=True):
             enter(state.position, chain.values, state.density)
             state.stale = 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.analysis import gaussian
+from mixwell.analysis import qr
 from mixwell.analysis.rows import Rows, equal_rows
 from mixwell.backends.indexed import RUN, SELECTED_LENGTH
 from mixwell.distributions import Distribution
@@ -158,7 +158,7 @@ def _factored(factor: Factor) -> Reduction | None:
         return None
     logarithmic = family == "LogNormal"
     y = np.log(y.ravel()) if logarithmic else y.ravel()
-    if (found := gaussian.factored(y, distribution.mu, distribution.sigma)) is None:
+    if (found := qr.factored(y, distribution.mu, distribution.sigma)) is None:
         return None
     total, scale, left = found
     note = f"{len(y)} rows replaced by a QR factor with {left}"

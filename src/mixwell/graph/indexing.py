@@ -18,6 +18,7 @@ from mixwell.graph.node import (
     declared_shape,
     first_shape,
     label,
+    names_in,
 )
 from mixwell.graph.shapes import (
     SLICE,
@@ -133,8 +134,8 @@ def _checked(x: Node, axis: int, position: Any, name: str) -> Node:
 def _describe(x: Node) -> str:
     if x.name:
         return repr(x.name)
-    names = [repr(leaf.name) for leaf in placeholders([x])]
-    return f"an expression of {', '.join(names[:3])}" if names else f"an array shaped {x.lengths}"
+    names = names_in([x])
+    return f"an expression of {names}" if names else f"an array shaped {x.lengths}"
 
 
 def _expand_key(x: Node, key: Any) -> list[Any]:

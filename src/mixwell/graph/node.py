@@ -149,7 +149,12 @@ def apply(op: Op, args: tuple[Node, ...], attrs: tuple[Any, ...] = ()) -> Node:
     if resizable:
         _refresh_lengths(args)
     kind = op.kind_of(args, attrs)
-    node = Node(op, args, attrs, op.shape(args, attrs), kind)
+    try:
+        node = Node(op, args, attrs, op.shape(args, attrs), kind)
+    except ModelError as error:
+        if names := names_in(args):
+            error.args = (f"{error}, in an expression of {names}",)
+        raise
     node.resizable = resizable
     # Rules may rely on lengths, so those of a resizable node wait until its data is frozen.
     if not resizable:
@@ -167,6 +172,12 @@ def apply(op: Op, args: tuple[Node, ...], attrs: tuple[Any, ...] = ()) -> Node:
                 node.value = folded[..., 0]
     with _interning:
         return _interned.setdefault(key, node)
+
+
+def names_in(nodes: Iterable[Node]) -> str:
+    """The nearest few named variables that the nodes are made from, for a message."""
+    names = [repr(node.name) for node in ancestors(nodes, stop=lambda n: bool(n.name)) if node.name]
+    return ", ".join(names[:4])
 
 
 def _refresh_lengths(nodes: Sequence[Node]) -> None:
