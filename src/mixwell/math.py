@@ -181,13 +181,16 @@ invlogit = expit = sigmoid
 log1pexp, psi, probit = softplus, digamma, ndtri
 eq, neq, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 and_, or_ = logical_and, logical_or
-as_tensor = as_tensor_variable = as_node
+as_tensor = as_tensor_variable = stacklists = as_node
 true_div, true_divide, int_div, mul, sub = divide, divide, floor_divide, multiply, subtract
 invert, trunc = logical_not, to_int
 linalg = nlinalg = slinalg = SimpleNamespace(
     **{f.__name__: f for f in (block_diag, cho_solve, cholesky, det, expm, inv, kron, norm)},
     **{f.__name__: f for f in (slogdet, solve, solve_triangular, trace)},
     matrix_inverse=inv,
+)
+nnet = SimpleNamespace(
+    softmax=lambda x, axis=-1: softmax(x, axis), sigmoid=sigmoid, softplus=softplus
 )
 special = SimpleNamespace(softmax=softmax, log_softmax=log_softmax, betaln=betaln, logit=logit)
 extra_ops = SimpleNamespace(

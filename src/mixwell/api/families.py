@@ -1,13 +1,14 @@
-"""PyMC's older names for families."""
+"""PyMC's older names for families, and the helper that goes with LKJCholeskyCov."""
 
 from typing import Any
 
 import mixwell.math as mw
 from mixwell.distributions import FAMILIES
 from mixwell.graph import Node
+from mixwell.graph.triangles import expand_packed_triangular
 from mixwell.model import Deterministic, Family
 
-__all__ = ["DensityDist", "Lognormal", "WishartBartlett"]
+__all__ = ["DensityDist", "Lognormal", "WishartBartlett", "expand_packed_triangular"]
 
 DensityDist = Family(FAMILIES["CustomDist"])
 Lognormal = Family(FAMILIES["LogNormal"])

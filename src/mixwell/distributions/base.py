@@ -56,6 +56,11 @@ class Distribution:
         for name, value in parameters.items():
             if value is None:
                 raise TypeError(f"{type(self).__name__} needs its parameter {name!r}")
+            if isinstance(value, Distribution) and not self.params[name].holds_distributions:
+                raise TypeError(
+                    f"{type(self).__name__}'s {name} can't be a distribution from .dist(...): "
+                    "make it a variable with a name"
+                )
             setattr(self, name, value if isinstance(value, Distribution) else as_node(value))
 
     def __getattr__(self, name: str) -> Any:

@@ -19,6 +19,7 @@ from mixwell.distributions.gamma import moments_given
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
 from mixwell.graph.incomplete import both_tails, log_beta_tails
+from mixwell.graph.special import is_large, log_beta_kernel
 
 
 class Flat(Distribution):
@@ -82,8 +83,12 @@ class Beta(Distribution):
         super().__init__(alpha=alpha, beta=beta)
 
     def log_density(self, x: Node) -> Node:
-        kernel = mw.xlogy(self.alpha - 1.0, x) + mw.xlog1py(self.beta - 1.0, -x)
-        return kernel - mw.betaln(self.alpha, self.beta)
+        a, b = self.alpha, self.beta
+        plain = mw.xlogy(a - 1.0, x) + mw.xlog1py(b - 1.0, -x) - mw.betaln(a, b)
+        if not (is_large(a) or is_large(b)):
+            return plain
+        careful = log_beta_kernel(a, b, mw.logit(x)) - (mw.log(x) + mw.log1p(-x))
+        return mw.where((x > 0) & (x < 1), careful, plain)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         return log_beta_tails(self.alpha, self.beta, mw.logit(x))

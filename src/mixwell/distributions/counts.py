@@ -16,11 +16,20 @@ from mixwell.distributions.domains import (
     positive,
     real,
     simplex,
+    trials,
     unit_interval,
 )
 from mixwell.graph import Node, as_node, placeholders
-from mixwell.graph.incomplete import log_beta_kernel, log_beta_tails, log_gamma_tails
-from mixwell.graph.special import deviance, log_gamma_ratio, log_poisson_at_mean, may_be_large
+from mixwell.graph.incomplete import log_beta_tails, log_gamma_tails
+from mixwell.graph.special import (
+    is_large,
+    log_beta_kernel,
+    log_gamma_ratio,
+    log_poisson,
+    log_poisson_at_mean,
+    may_be_large,
+    probit_of,
+)
 
 
 def probability_from(p: Any, logit_p: Any) -> Any:
@@ -30,13 +39,21 @@ def probability_from(p: Any, logit_p: Any) -> Any:
 
 def trials_log_mass(successes: Node, failures: Node, p: Node) -> Node:
     """The log probability of one sequence of outcomes."""
+    probit = probit_of(p)
+    if (
+        probit is not None
+        and successes.value is not None
+        and mw.any(successes * failures).equals(0)
+    ):
+        side = mw.where(successes > 0, 1.0, -1.0)
+        return mw.weighted(successes + failures, mw.log_ndtr(side * probit))
     if p.op is not mw.sigmoid or successes.value is None or failures.value is None:
         return mw.xlogy(successes, p) + mw.xlog1py(failures, -p)
     # One softplus serves both outcomes. Turning the log odds towards the rarer one avoids
     # cancellation, and makes the second term vanish for a single trial.
     against = mw.where(successes > failures, -1.0, 1.0) * p.args[0]
-    rarer, trials = mw.minimum(successes, failures), successes + failures
-    return mw.weighted(rarer, against) - mw.weighted(trials, mw.softplus(against))
+    rarer, total = mw.minimum(successes, failures), successes + failures
+    return mw.weighted(rarer, against) - mw.weighted(total, mw.softplus(against))
 
 
 def certain_tails(p: Node, below: Node, above: Node) -> tuple[Node, Node]:
@@ -48,6 +65,11 @@ def certain_tails(p: Node, below: Node, above: Node) -> tuple[Node, Node]:
         mw.where(never, 0.0, mw.where(always, -np.inf, below)),
         mw.where(never, -np.inf, mw.where(always, 0.0, above)),
     )
+
+
+def _log_binomial(x: Node, n: Node, p: Node, complement: Node) -> Node:
+    """The slower form of the log mass that holds for huge n."""
+    return log_poisson(x, n * p) + log_poisson(n - x, n * complement) - log_poisson_at_mean(n)
 
 
 def log_choose(n: Node, k: Node) -> Node:
@@ -98,7 +120,7 @@ class Bernoulli(Distribution):
 class Binomial(Distribution):
     """Successes in `n` trials, each with probability `p` or log odds `logit_p`."""
 
-    params = {"n": count, "p": unit_interval}
+    params = {"n": trials, "p": unit_interval}
 
     def __init__(self, n: Any, p: Any = None, logit_p: Any = None) -> None:
         super().__init__(n=n, p=probability_from(p, logit_p))
@@ -109,9 +131,8 @@ class Binomial(Distribution):
 
     def log_density(self, x: Node) -> Node:
         n, p, rest = self.n, self.p, self.n - x
-        if n.value is not None and may_be_large(n):
-            peak = log_poisson_at_mean(x) + log_poisson_at_mean(rest) - log_poisson_at_mean(n)
-            return peak - deviance(x, n * p) - deviance(rest, n * (1.0 - p))
+        if is_large(n):
+            return _log_binomial(x, n, p, 1.0 - p)
         ways = mw.gammaln(n + 1.0) - mw.gammaln(x + 1.0) - mw.gammaln(rest + 1.0)
         return trials_log_mass(x, rest, p) + ways
 
@@ -134,7 +155,7 @@ class Poisson(Distribution):
 
     def log_density(self, x: Node) -> Node:
         if may_be_large(x):
-            return log_poisson_at_mean(x) - deviance(x, self.mu)
+            return log_poisson(x, self.mu)
         return mw.xlogy(x, self.mu) - self.mu - mw.gammaln(x + 1.0)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
@@ -160,7 +181,7 @@ class NegativeBinomial(Distribution):
 
     def log_density(self, x: Node) -> Node:
         mu, alpha = self.mu, self.alpha
-        if x.value is not None and may_be_large(x):
+        if is_large(x):
             at_zero = -alpha * mw.log1p(mu / alpha)
             kernel = log_beta_kernel(x, alpha, mw.log(mu) - mw.log(alpha))
             return mw.where(x > 0, kernel - mw.log(x), at_zero)
@@ -178,7 +199,7 @@ class NegativeBinomial(Distribution):
 class BetaBinomial(Distribution):
     """Successes in `n` trials that share one probability, drawn from Beta(`alpha`, `beta`)."""
 
-    params = {"alpha": positive, "beta": positive, "n": count}
+    params = {"alpha": positive, "beta": positive, "n": trials}
 
     def __init__(self, alpha: Any, beta: Any, n: Any) -> None:
         super().__init__(alpha=alpha, beta=beta, n=n)
@@ -188,6 +209,14 @@ class BetaBinomial(Distribution):
         return between(0, self.n, integer=True)
 
     def log_density(self, x: Node) -> Node:
+        if is_large(self.n):
+            # Likelihood × prior / posterior, at the posterior's mean, where none of them is tiny.
+            a, b = self.alpha + x, self.beta + (self.n - x)
+            log_odds = mw.log(a / b)
+            ratio = log_beta_kernel(self.alpha, self.beta, log_odds) - log_beta_kernel(
+                a, b, log_odds
+            )
+            return _log_binomial(x, self.n, a / (a + b), b / (a + b)) + ratio
         rising = log_gamma_ratio(self.alpha, x) + log_gamma_ratio(self.beta, self.n - x)
         return rising - log_gamma_ratio(self.alpha + self.beta, self.n) + log_choose(self.n, x)
 
@@ -215,8 +244,14 @@ class HyperGeometric(Distribution):
         return {"k and n to be at most N": (self.k <= self.N) & (self.n <= self.N)}
 
     def log_density(self, x: Node) -> Node:
-        ways = log_choose(self.k, x) + log_choose(self.N - self.k, self.n - x)
-        return ways - log_choose(self.N, self.n)
+        N, k, n = self.N, self.k, self.n
+        if is_large(n):
+            p = n / N, (N - n) / N
+            return (
+                _log_binomial(x, k, *p) + _log_binomial(n - x, N - k, *p) - _log_binomial(n, N, *p)
+            )
+        ways = log_choose(k, x) + log_choose(N - k, n - x)
+        return ways - log_choose(N, n)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         return summed_tails(self, x, self.n)

@@ -100,7 +100,8 @@ class CustomDist(Distribution):
                 "a CustomDist of arrays needs `shape`, `dims`, `observed` or `signature`"
             )
 
-        self.is_summed, self.captured = False, {}
+        self.is_summed = False
+        self.captured: dict[str, Node] = {}
         if logp or logcdf:
             ndim_supp = self._trace(arguments, shape, event, ndim_supp)
         if event is None:

@@ -27,6 +27,7 @@ class Domain:
     integer: bool = False
     ndim: int = 0
     allows_infinity: bool = False
+    holds_distributions: bool = False
     # The map onto the set, where that is more than its bounds imply.
     own_transform: transforms.Transform | None = None
     # Why no sampler can move through the set, if none can.
@@ -96,6 +97,12 @@ class _Simplex(Domain):
         return transforms.simplex.reaches(x)
 
 
+class _Trials(Domain):
+    def contains(self, x: Node) -> Node:
+        """A variable may be continuous, as models of an unknown number of trials often make it."""
+        return (nonnegative if x.value is None else count).contains(x)
+
+
 class _Range(Domain):
     def contains(self, x: Node) -> Node:
         return self.transform.reaches(x)
@@ -144,8 +151,8 @@ def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
 
 
 # For parameters that are distributions: one for each element, or several along the last axis.
-one_distribution = Domain("a distribution")
-distribution_vector = Domain("a vector of distributions", ndim=1)
+one_distribution = Domain("a distribution", holds_distributions=True)
+distribution_vector = Domain("a vector of distributions", ndim=1, holds_distributions=True)
 
 real = Domain("a finite number")
 extended_real = Domain("a number", -inf, inf, allows_infinity=True)
@@ -155,6 +162,7 @@ unit_interval = Domain("between 0 and 1", 0.0, 1.0)
 open_unit_interval = Domain("strictly between 0 and 1", 0.0, 1.0, open=True)
 integer = Domain("a whole number", integer=True)
 count = Domain("a whole number, zero or more", 0, integer=True)
+trials = _Trials(count.description, 0, integer=True)
 binary = Domain("0 or 1", 0, 1, integer=True)
 real_vector = Domain("a vector of finite numbers", ndim=1)
 positive_vector = Domain("a vector of positive numbers", 0.0, open=True, ndim=1)

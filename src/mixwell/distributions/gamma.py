@@ -9,6 +9,7 @@ from mixwell.distributions.base import Distribution, checked, one_of
 from mixwell.distributions.domains import nonnegative, positive
 from mixwell.graph import Node
 from mixwell.graph.incomplete import log_gamma_tails
+from mixwell.graph.special import is_large, log_gamma_kernel
 
 
 def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
@@ -61,6 +62,8 @@ class Gamma(Distribution):
         super().__init__(alpha=alpha, beta=beta)
 
     def log_density(self, x: Node) -> Node:
+        if is_large(self.alpha):
+            return mw.where(x > 0, log_gamma_kernel(self.alpha, self.beta * x) - mw.log(x), -np.inf)
         normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
         return mw.xlogy(self.alpha - 1.0, x) - self.beta * x + normaliser
 
@@ -94,6 +97,8 @@ class InverseGamma(Distribution):
         super().__init__(alpha=alpha, beta=1.0 if beta is None else beta)
 
     def log_density(self, x: Node) -> Node:
+        if is_large(self.alpha):
+            return log_gamma_kernel(self.alpha, self.beta / x) - mw.log(x)
         normaliser = self.alpha * mw.log(self.beta) - mw.gammaln(self.alpha)
         return -(self.alpha + 1.0) * mw.log(x) - self.beta / x + normaliser
 

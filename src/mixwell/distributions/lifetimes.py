@@ -55,8 +55,8 @@ class Pareto(Distribution):
         return Domain("at least m", self.m)
 
     def log_density(self, x: Node) -> Node:
-        normaliser = mw.log(self.alpha) + self.alpha * mw.log(self.m)
-        return normaliser - (self.alpha + 1.0) * mw.log(x)
+        log_m = mw.log(self.m)
+        return (mw.log(self.alpha) - log_m) - (self.alpha + 1.0) * (mw.log(x) - log_m)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         above = -self.alpha * mw.log1p((x - self.m) / self.m)

@@ -18,7 +18,7 @@ from mixwell.distributions.domains import (
 )
 from mixwell.distributions.gamma import draw_log_gamma
 from mixwell.graph import Node
-from mixwell.graph.special import log_gamma_ratio
+from mixwell.graph.special import is_large, log_gamma_ratio, log_poisson, log_poisson_at_mean
 
 
 def draw_dirichlet(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
@@ -29,6 +29,17 @@ def draw_dirichlet(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...
 
 def _log_arrangements(n: Node, x: Node) -> Node:
     return mw.gammaln(n + 1.0) - mw.sum(mw.gammaln(x + 1.0), -1)
+
+
+def _log_multinomial(x: Node, p: Node) -> Node:
+    """The slower form of the log mass that holds for huge counts."""
+    n = mw.sum(x, -1)
+    return mw.sum(log_poisson(x, n[..., None] * p), -1) - log_poisson_at_mean(n)
+
+
+def _log_dirichlet_kernel(a: Node, x: Node) -> Node:
+    """The log density plus the sum of log x, for huge concentrations."""
+    return _log_multinomial(a, x) + mw.sum(mw.log(a), -1) - mw.log(mw.sum(a, -1))
 
 
 class Dirichlet(Distribution):
@@ -46,7 +57,11 @@ class Dirichlet(Distribution):
 
     def log_density(self, x: Node) -> Node:
         normaliser = mw.gammaln(mw.sum(self.a, -1)) - mw.sum(mw.gammaln(self.a), -1)
-        return mw.sum(mw.xlogy(self.a - 1.0, x), -1) + normaliser
+        plain = mw.sum(mw.xlogy(self.a - 1.0, x), -1) + normaliser
+        if not is_large(self.a):
+            return plain
+        careful = _log_dirichlet_kernel(self.a, x) - mw.sum(mw.log(x), -1)
+        return mw.where(mw.all(x > 0, -1), careful, plain)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return draw_dirichlet(rng, self.a, size)
@@ -95,6 +110,8 @@ class Multinomial(Distribution):
         return self.p.shape[-1:]
 
     def log_density(self, x: Node) -> Node:
+        if is_large(self.n):
+            return _log_multinomial(x, self.p)
         return mw.sum(mw.xlogy(x, self.p), -1) + _log_arrangements(self.n, x)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
@@ -119,6 +136,12 @@ class DirichletMultinomial(Distribution):
         return self.a.shape[-1:]
 
     def log_density(self, x: Node) -> Node:
+        if is_large(self.n):
+            # Likelihood × prior / posterior, at the posterior's mean, where none of them is tiny.
+            after = self.a + x
+            p = after / mw.sum(after, -1, keepdims=True)
+            ratio = _log_dirichlet_kernel(self.a, p) - _log_dirichlet_kernel(after, p)
+            return _log_multinomial(x, p) + ratio
         rising = mw.sum(log_gamma_ratio(self.a, x), -1)
         return rising - log_gamma_ratio(mw.sum(self.a, -1), self.n) + _log_arrangements(self.n, x)
 

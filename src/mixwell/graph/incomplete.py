@@ -16,7 +16,7 @@ import numpy as np
 from mixwell.graph import elementwise as ew
 from mixwell.graph.node import Node, as_node
 from mixwell.graph.reductions import sum
-from mixwell.graph.special import deviance, log1mexp, log_poisson_at_mean
+from mixwell.graph.special import log1mexp, log_beta_kernel, log_gamma_kernel
 
 DROP = 36.0
 
@@ -41,11 +41,6 @@ def _reach(slope: Node, curvature: Node) -> Node:
     return 4 * DROP / (linear + ew.sqrt(ew.square(linear) + 8 * DROP * (slope + curvature)))
 
 
-def _log_gamma_kernel(a: Node, x: Node) -> Node:
-    """a log x - x - gammaln(a)."""
-    return log_poisson_at_mean(a) + ew.log(a) - deviance(a, x)
-
-
 def both_tails(is_lower: Node, log_tail: Node) -> tuple[Node, Node]:
     """The logarithms of the lower and upper tails, from one of them."""
     rest = log1mexp(log_tail)
@@ -68,16 +63,7 @@ def log_gamma_tails(a: Any, x: Any) -> tuple[Node, Node]:
         x,
     )
     ratio = ew.where(below, (1.0 + x * area) / a, area)
-    return both_tails(below, _log_gamma_kernel(a, x) + ew.log(ratio))
-
-
-def log_beta_kernel(a: Node, b: Node, log_odds: Node) -> Node:
-    """a log x + b log(1 - x) - betaln(a, b), which keeps its digits for huge shapes."""
-    total = a + b
-    first, second = (ew.exp(ew.log(total) - ew.softplus(s)) for s in (-log_odds, log_odds))
-    return (
-        _log_gamma_kernel(a, first) + _log_gamma_kernel(b, second) - _log_gamma_kernel(total, total)
-    )
+    return both_tails(below, log_gamma_kernel(a, x) + ew.log(ratio))
 
 
 def log_beta_tails(a: Any, b: Any, log_odds: Any) -> tuple[Node, Node]:

@@ -6,6 +6,7 @@ from typing import Any
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
 from mixwell.graph.node import Node, as_node
+from mixwell.graph.rewrites import rewrite
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Below this, differences of log gamma functions lose less than 1e-9.
@@ -31,8 +32,29 @@ def invprobit(x: Any) -> Node:
 def log_ndtr(x: Any) -> Node:
     """The logarithm of the standard normal distribution function, accurate in both tails."""
     scaled = ew.multiply(x, math.sqrt(0.5))
-    left = ew.log(0.5 * ew.erfcx(abs(scaled))) - ew.square(scaled)
-    return ew.where(scaled < -0.5, left, ew.log1p(-0.5 * ew.erfc(scaled)))
+    left, square = scaled < 0, ew.square(scaled)
+    ratio = 0.5 * ew.erfcx(ew.where(left, -scaled, scaled))
+    # Both sides share one logarithm. What that loses on the left is nothing beside the square.
+    excess = ew.where(left, ratio - 1.0, -(ratio * ew.exp(-square)))
+    return ew.log1p(excess) - ew.where(left, square, 0.0)
+
+
+def probit_of(p: Node) -> Node | None:
+    """The x for which `p` was made as `invprobit(x)`, if it was."""
+    if p.op is not ew.multiply or not p.args[0].equals(0.5) or p.args[1].op is not ew.erfc:
+        return None
+    return p.args[1].args[0] * -math.sqrt(2)
+
+
+@rewrite(ew.log)
+def log_of_probit(p: Node) -> Node | None:
+    return None if (x := probit_of(p)) is None else log_ndtr(x)
+
+
+@rewrite(ew.log1p)
+def log_of_probit_complement(minus_p: Node) -> Node | None:
+    x = probit_of(minus_p.args[0]) if minus_p.op is ew.negative else None
+    return None if x is None else log_ndtr(-x)
 
 
 def betaln(a: Any, b: Any) -> Node:
@@ -44,6 +66,11 @@ def betaln(a: Any, b: Any) -> Node:
 
 def may_be_large(x: Node) -> bool:
     return bounds(x)[1] > LARGE
+
+
+def is_large(x: Node) -> bool:
+    """For the slower forms that only huge constants need, since no sampler strays that far."""
+    return x.value is not None and may_be_large(x)
 
 
 def stirling_error(x: Node) -> Node:
@@ -71,6 +98,26 @@ def deviance(count: Node, mean: Any) -> Node:
 def log_poisson_at_mean(count: Node) -> Node:
     """The log mass of a count under the Poisson distribution whose mean it is."""
     return ew.where(count > 0, -stirling_error(count) - 0.5 * ew.log(count) - LOG_ROOT_TWO_PI, 0.0)
+
+
+def log_poisson(count: Node, mean: Any) -> Node:
+    """The Poisson log mass. Ratios of these give every binomial and multinomial one."""
+    return log_poisson_at_mean(count) - deviance(count, mean)
+
+
+def log_gamma_kernel(a: Node, x: Any) -> Node:
+    """a log x - x - gammaln(a)."""
+    return log_poisson(a, x) + ew.log(a)
+
+
+def log_beta_kernel(a: Node, b: Node, log_odds: Node) -> Node:
+    """a log x + b log(1 - x) - betaln(a, b), given the log odds of x."""
+    total = a + b
+    first, second = (ew.exp(ew.log(total) - ew.softplus(s)) for s in (-log_odds, log_odds))
+    return log_gamma_kernel(a, first) + log_gamma_kernel(b, second) - log_gamma_kernel(total, total)
+
+
+# Inverses and relatives of the element-wise operations.
 
 
 def erfcinv(x: Any) -> Node:

@@ -1,0 +1,107 @@
+"""The functions of pm.math that are written through others, against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy import special
+from support import compiled, finite_differences
+
+import mixwell as pm
+import mixwell.math as mw
+from mixwell.graph import gradient, placeholder
+
+MATRIX = np.array([[0.2, 0.9, -0.4], [0.7, -0.1, 0.3], [-0.6, 0.5, 0.8]])
+KNOTS = np.array([-0.55, -0.2, 0.25, 0.4, 0.75])
+
+# Each takes a module with NumPy's names and a 3 × 3 matrix.
+LIKE_NUMPY = {
+    "sort": lambda m, x: m.sort(x, axis=0),
+    "argsort": lambda m, x: m.argsort(x),
+    "argmax": lambda m, x: m.argmax(x, axis=1, keepdims=True) + m.argmin(x),
+    "take_along_axis": lambda m, x: m.take_along_axis(x, np.array([[2], [0], [1]]), axis=1),
+    "searchsorted": lambda m, x: m.searchsorted(KNOTS, x),
+    "interp": lambda m, x: m.interp(x, KNOTS, KNOTS**2),
+    "interp in its points": lambda m, x: m.interp(KNOTS, m.sort(x[0]), x[1]),
+    "tile": lambda m, x: m.tile(x, (2, 1, 3)) + m.tile(x[0], 3),
+    "repeat": lambda m, x: m.repeat(x, 2, axis=0) + m.repeat(x, [1, 0, 2], axis=1)[0],
+    "roll": lambda m, x: m.roll(x, 2) + m.roll(x, -1, axis=0),
+    "kron": lambda m, x: m.kron(x[:2], x[0]),
+    "stacks": lambda m, x: m.vstack([m.hstack([x[0], x[1, 0]]), m.column_stack([x, x[0]])]),
+    "linspace": lambda m, x: m.linspace(x[0], x[1, 1], 4) + m.linspace(0, x[0], 4, endpoint=False),
+    "diff": lambda m, x: m.diff(x, 2, axis=0),
+    "hypot": lambda m, x: m.hypot(x, m.exp2(x[0])) + m.i0(x) + m.isclose(x / x, [1, 1 + 1e-7, 1.1]),
+    "broadcasting": lambda m, x: (
+        m.broadcast_arrays(x[0], x)[0] + m.full_like(m.atleast_2d(x[0]), 2)
+    ),
+    "det": lambda m, x: m.linalg.det(x) + 2 * m.linalg.det(-x[:2, :2]) + 4 * m.linalg.det(-x),
+    "norm": lambda m, x: m.linalg.norm(x) + m.linalg.norm(x, 1, 0) + m.linalg.norm(x[0], np.inf),
+}
+PAIRS = {name: (lambda x, f=f: f(mw, x), lambda x, f=f: f(np, x)) for name, f in LIKE_NUMPY.items()}
+PAIRS |= {
+    "erfinv": (
+        lambda x: mw.erfinv(x) + mw.erfinv(x * 1e-12) * 1e12,
+        lambda x: special.erfinv(x) + special.erfinv(x * 1e-12) * 1e12,
+    ),
+    "erfcinv": (lambda x: mw.erfcinv(1 + x), lambda x: special.erfcinv(1 + x)),
+    "gamma": (lambda x: mw.gamma(3 * x), lambda x: special.gamma(3 * x)),
+    "polygamma": (lambda x: mw.polygamma(2, x + 1), lambda x: special.polygamma(2, x + 1)),
+    "i1": (lambda x: mw.i1(9 * x), lambda x: special.i1(9 * x)),
+    "expm": (lambda x: mw.expm(5 * x), lambda x: scipy.linalg.expm(5 * x)),
+    "block_diag": (lambda x: mw.block_diag(x[:2], x), lambda x: scipy.linalg.block_diag(x[:2], x)),
+    "cho_solve": (
+        lambda x: mw.cho_solve((mw.cholesky(x @ x.T), True), x[0]),
+        lambda x: np.linalg.solve(x @ x.T, x[0]),
+    ),
+    "NumPy's own on a variable": (
+        lambda x: np.tile(np.sort(x), 2),
+        lambda x: np.tile(np.sort(x), 2),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_value_and_gradient(name):
+    ours, theirs = PAIRS[name]
+    x, expected = placeholder("x", (3, 3)), theirs(MATRIX)
+    weights = np.random.default_rng(0).normal(size=np.shape(expected))
+    found, slopes = compiled([x], [ours(x), *gradient(mw.sum(ours(x) * weights), [x])])(MATRIX)
+    with pm.Model():
+        of_data = ours(pm.Data("x", np.eye(3) + MATRIX.T / 20 - 0.5))
+        pm.set_data({"x": MATRIX})
+    for value in (found, ours(mw.constant(MATRIX)).eval(), of_data.eval()):
+        assert value.shape == np.shape(expected)
+        np.testing.assert_allclose(value, expected, 1e-11, 1e-13)
+    (differences,) = finite_differences(lambda x: np.sum(theirs(x) * weights), [MATRIX + 0], 1e-4)
+    np.testing.assert_allclose(slopes, differences, 1e-6, 1e-7)
+
+
+def test_sorting_is_stable():
+    x = placeholder("x", (5,))
+    (order,) = compiled([x], [mw.argsort(x)])(np.array([2.0, 1, 2, 1, 0]))
+    assert order.tolist() == [4, 1, 3, 0, 2]
+
+
+def test_singular_determinant():
+    assert mw.det(np.ones((3, 3))).eval() == 0
+
+
+def test_set_subtensor_tells_equal_elements_apart():
+    a, x = placeholder("a"), mw.zeros(4)
+    for t in range(1, 4):
+        x = mw.set_subtensor(x[t], a * x[t - 1] + 1)
+    x = mw.inc_subtensor(x[[0, 0, 3]], 10)
+    assert x.eval({a: 2.0}).tolist() == [20, 1, 3, 17]
+    with pytest.raises(TypeError, match="set_at"):
+        mw.set_subtensor(np.zeros(3)[1:], a)
+
+
+def test_packed_triangles():
+    packed = np.arange(1.0, 7)
+    assert mw.expand_packed_triangular(3, packed).eval().tolist() == [
+        [1, 0, 0],
+        [2, 3, 0],
+        [4, 5, 6],
+    ]
+    upper = mw.expand_packed_triangular(3, packed, lower=False)
+    assert upper.eval().tolist() == [[1, 2, 3], [0, 4, 5], [0, 0, 6]]
+    assert mw.expand_packed_triangular(3, packed, diagonal_only=True).eval().tolist() == [1, 3, 6]
