@@ -6,5 +6,12 @@ from mixwell.sampling.steps.gibbs import (
     Gibbs,
     Slice,
 )
+from mixwell.sampling.steps.metropolis import AdaptiveMetropolis
 
-__all__ = ["BinaryGibbsMetropolis", "CategoricalGibbsMetropolis", "Gibbs", "Slice"]
+__all__ = [
+    "AdaptiveMetropolis",
+    "BinaryGibbsMetropolis",
+    "CategoricalGibbsMetropolis",
+    "Gibbs",
+    "Slice",
+]

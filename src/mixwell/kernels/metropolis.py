@@ -1,4 +1,4 @@
-"""Metropolis–Hastings: a tuned random walk, or the user's own proposal."""
+"""Metropolis–Hastings: a tuned random walk, one that learns its covariance, or the user's proposal."""
 
 import math
 from typing import Any
@@ -8,7 +8,11 @@ from mixwell.kernels.state import evaluate, record_type
 from mixwell.native import EntryPoint, call, copy, doubles, record_at, routine, words
 
 STATISTICS = {"lp": float, "acceptance_rate": float}
-RECORD = record_type(list(STATISTICS), integers="scale discrete proposal seed iteration window_end")
+RECORD = record_type(
+    list(STATISTICS),
+    integers="scale discrete proposal seed iteration window_end mean factor pilot learnt",
+    numbers="stretch",
+)
 _record_of = record_at(RECORD)
 # The middle of the band of acceptance rates, 25% to 40%, in which a random walk does well.
 TARGET_ACCEPT = 0.33
@@ -32,23 +36,20 @@ def _decide(k: Any, proposed: int, log_correction: float) -> tuple[bool, float]:
     return accepted, probability
 
 
-@EntryPoint
-def random_walk(address: int) -> int:
+@routine
+def _walk_each(k: Any) -> None:
     """Move each coordinate in turn by a normal step; a discrete one by a whole step other than 0.
 
     While adapting, each scale is tuned towards `TARGET_ACCEPT`.
     """
-    k = _record_of(address)
-    _refresh(k)
     x, scale, discrete = doubles(k.position), doubles(k.scale), doubles(k.discrete)
-    k.iteration += k.adapting
     gain, rate = min(2.0, 20.0 / (k.iteration + 1)), 0.0
     for i in range(k.size):
         old, step = x[i], scale[i] * normal(k.generator)
         x[i] += math.copysign(math.floor(abs(step)) + 1.0, step) if discrete[i] else step
         accepted, probability = _decide(k, k.position, 0.0)
         if k.status:
-            return 0
+            return
         if not accepted:
             x[i] = old
         rate += probability
@@ -58,6 +59,71 @@ def random_walk(address: int) -> int:
                 scale[i] * math.exp(gain * (probability - TARGET_ACCEPT)), 0.5 * discrete[i]
             )
     k.lp, k.acceptance_rate = k.logp, rate / k.size
+
+
+@EntryPoint
+def random_walk(address: int) -> int:
+    k = _record_of(address)
+    _refresh(k)
+    k.iteration += k.adapting
+    _walk_each(k)
+    return 0
+
+
+@routine
+def _learn(k: Any, probability: float) -> None:
+    """Mix the position into the mean and the covariance, whose Cholesky factor lies by columns.
+
+    Weights grow with the square of the count, so the way in from the start is forgotten.
+    """
+    n, x, mean, away = k.size, doubles(k.position), doubles(k.mean), doubles(k.proposal)
+    k.learnt += 1
+    gain = 3.0 / (k.learnt + 30.0 * n * n + 30.0)
+    k.stretch *= math.exp((probability - 0.27 - 0.1 / n) / (k.learnt + 10.0) ** 0.6)
+    for i in range(n):
+        away[i] = math.sqrt(gain) * (x[i] - mean[i])
+        mean[i] += gain * (x[i] - mean[i])
+    kept = math.sqrt(1 - gain)
+    for j in range(n):
+        column = doubles(k.factor + 8 * j * n)
+        length = math.hypot(column[j], away[j])
+        cosine, sine = column[j] / length, away[j] / length
+        for i in range(j, n):
+            entry = column[i]
+            column[i] = kept * (cosine * entry + sine * away[i])
+            away[i] = cosine * away[i] - sine * entry
+
+
+@EntryPoint
+def adaptive_walk(address: int) -> int:
+    """As many joint normal steps as there are coordinates (Haario, Saksman and Tamminen 2001).
+
+    The first `pilot` transitions move one coordinate at a time, to find scales of any size.
+    """
+    k = _record_of(address)
+    _refresh(k)
+    k.iteration += k.adapting
+    n, x, proposal, rate = k.size, doubles(k.position), doubles(k.proposal), 0.0
+    if k.adapting and k.iteration <= k.pilot:
+        _walk_each(k)
+        for i in range(n):
+            doubles(k.mean)[i], doubles(k.factor)[i * n + i] = x[i], doubles(k.scale)[i] / 3.5
+        return 0
+    for _ in range(n):
+        copy(k.proposal, k.position, k.stride)
+        for j in range(n):
+            step, column = k.stretch * normal(k.generator), doubles(k.factor + 8 * j * n)
+            for i in range(j, n):
+                proposal[i] += step * column[i]
+        accepted, probability = _decide(k, k.proposal, 0.0)
+        if k.status:
+            return 0
+        if accepted:
+            copy(k.position, k.proposal, k.stride)
+        if k.adapting:
+            _learn(k, probability)
+        rate += probability
+    k.lp, k.acceptance_rate = k.logp, rate / n
     return 0
 
 

@@ -30,12 +30,14 @@ def densities(k: Any, m: Any, x: int, old: int, members: int, count: int, output
 
     An index may be out of range at a value that is ruled out anyway, but at no other.
     """
-    if compute(k, m, m.function, output):
+    status = compute(k, m, m.function, output)
+    if status == BAD_INDEX:
         for j in range(count):
             i = integers(members)[j]
             if doubles(output)[i] == -math.inf:
                 doubles(x)[i] = doubles(old)[i]
-        k.status = k.status or BAD_INDEX * compute(k, m, m.function, old + 8 * m.size)
+        status = compute(k, m, m.function, old + 8 * m.size)
+    k.status = k.status or status
 
 
 @routine
@@ -46,7 +48,7 @@ def fill_table(k: Any, m: Any, members: int, count: int, old: int, table: int, s
         row = table + 8 * value * stride
         if m.by_candidate:
             doubles(k.workspace)[0] = m.lowest + value
-            k.status = k.status or BAD_INDEX * compute(k, m, m.function, row)
+            k.status = k.status or compute(k, m, m.function, row)
         else:
             for j in range(count):
                 doubles(x)[integers(members)[j]] = m.lowest + value
@@ -110,11 +112,11 @@ def slice_sample(address: int, move: int) -> int:
     widths, logp = doubles(k.memory + 8 * m.memory), doubles(output)
     gain = max(0.02, 4.0 / (k.iteration + 4)) if k.adapting and m.tunes else 0.0
     if m.prepare:
-        compute(k, m, m.prepare, k.workspace)
+        k.status = compute(k, m, m.prepare, k.workspace)
     for number in range(m.class_count):
         first, count = integers(m.starts)[number], integers(m.starts)[number + 1]
         count -= first
-        compute(k, m, m.function, output)
+        k.status = k.status or compute(k, m, m.function, output)
         for j in range(count):
             i = integers(active)[j] = integers(m.members)[first + j]
             widths[i] = widths[i] or m.width

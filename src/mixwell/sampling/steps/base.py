@@ -57,7 +57,8 @@ class Step:
     def __init__(self, vars: Variables, unknown_keywords: Mapping[str, Any]) -> None:
         code = type(self).__init__.__code__
         known = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-        refuse_keywords(type(self).__name__, unknown_keywords, known)
+        # PyMC's steps take the model. These find their variables by name, in the one that is sampled.
+        refuse_keywords(type(self).__name__, unknown_keywords, [*known, "model"])
         self.names = names_of(vars)
 
     def can_move(self, unknown: Unknown) -> bool:
