@@ -26,7 +26,7 @@ _LAZY = [f"mixwell.api.{module.name}" for module in pkgutil.iter_modules(api.__p
 
 
 def __getattr__(name: str) -> Any:
-    known = [*globals()]
+    known = [key for key, value in globals().items() if key[0] != "_" and callable(value)]
     for module in map(importlib.import_module, _LAZY if name[:2] != "__" else []):
         if name in getattr(module, "__all__", ()):
             return getattr(module, name)

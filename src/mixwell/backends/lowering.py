@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from mixwell.backends.matrices import is_small
 from mixwell.graph import Node, Substitution
 from mixwell.graph import elementwise as ew
 from mixwell.graph.interpret import frozen
-from mixwell.graph.linalg import MATMUL, MATVEC
+from mixwell.graph.linalg import MATMUL, MATVEC, SOLVE_TRIANGULAR
 from mixwell.graph.reductions import CUMSUM, LOGSUMEXP, accumulate, expand_logsumexp, sum
-from mixwell.graph.shapes import expand_dims
+from mixwell.graph.shapes import expand_dims, squeeze
 
 # Products of matrices with more multiplications than this go to BLAS.
 BLAS_WORK = 20_000
@@ -28,6 +30,11 @@ def _lower(node: Node) -> Node:
         return expand_logsumexp(args[0], node.attrs)
     if op is CUMSUM:
         return accumulate(ew.add, 0.0, args[0], node.attrs[0])
+    if op is SOLVE_TRIANGULAR and args[0].value is not None and node.ndim == 2:
+        inverse = op(args[0], np.eye(node.shape[0]), attrs=node.attrs)
+        return _lower(MATMUL(inverse, args[1]))
+    if op is MATMUL and node.ndim == 2 and node.shape[1] == 1:
+        return expand_dims(_lower(MATVEC(args[0], squeeze(args[1], 1), attrs=(1,))), 1)
     if op is MATVEC and not _is_design_matrix(args[0]):
         (axis,) = node.attrs
         return sum(args[0] * expand_dims(args[1], 1 - axis), axis)

@@ -302,9 +302,6 @@ def as_node(value: Any) -> Node:
         return value
     if type(value) in (int, float) and (number := _NUMBERS.get((type(value), value))) is not None:
         return number
-    # In `column * variable`, xarray hands the variable back wrapped in an array of its own.
-    if hasattr(type(value), "dims") and isinstance(getattr(value, "data", None), Node):
-        return value.data
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, list | tuple) and _holds_nodes(value):

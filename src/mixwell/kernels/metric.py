@@ -20,8 +20,8 @@ class Metric:
     scale: np.ndarray
     directions: np.ndarray
     stretch: np.ndarray
-    # The largest variance, in any whitened direction, of position + gradient: 0 for a normal.
-    misfit: float = np.inf
+    # Whether position + gradient, which is 0 for a standard normal, is small in every direction.
+    nearly_normal: bool = False
 
     @classmethod
     def diagonal(cls, scale: np.ndarray) -> "Metric":
@@ -146,6 +146,10 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
     kept = order[: _cheapest_rank(stretch[order], 1.0 if plenty else 1.3, size, work)]
     fitted = Metric(scale, directions[kept], stretch[kept])
     if plenty:
-        residuals = fitted.mixed(x, -1) + fitted.mixed(g, 1)
-        fitted.misfit = np.linalg.eigvalsh(residuals.T @ residuals)[-1] / count
+        white, centre = fitted.mixed(x, -1), fitted.mixed(gradients.mean(0)[None] * scale, 1)
+        residuals = white + fitted.mixed(g, 1)
+        of_draws, of_residuals = np.linalg.eigvalsh(np.stack([white.T @ white, residuals.T @ residuals]) / count)
+        # Any smooth density looks normal from close up, or from far out on its flank.
+        explored = of_draws[0] > 0.25 * (1 - np.sqrt(size / count)) ** 2 and np.sum(centre**2) < size
+        fitted.nearly_normal = bool(explored and of_residuals[-1] < 0.25)
     return fitted

@@ -105,7 +105,7 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     # Long trajectories may be for want of a full matrix, which a longer window could give.
     wants_more = steps_per_draw > 50 and len(history) < metric.draws_for_matrix(size) < _LONGEST / 2
     mixed = state.iteration > 3 * _FIRST_WINDOW and len(history) * share >= _ENOUGH_DRAWS
-    nearly_normal = new.misfit < 0.25 and share > 0.05
+    nearly_normal = new.nearly_normal and share > 0.05
     return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share)
 
 

@@ -30,6 +30,7 @@ class _Candidates:
         self.batch = Batch(chains * len(_JITTERS))
         self.positions: dict[Node, np.ndarray] = {}
         # Later rounds look further afield.
+        self.desperate = round_number >= 3
         self.reach = np.tile(_NEAR_ORIGIN, chains) * 1.25**round_number
 
     def _free_prior_draws(self, unknown: Unknown, to_free: Node) -> np.ndarray | None:
@@ -93,7 +94,7 @@ class _Candidates:
                 & (low - (high - low) < near_origin)
                 & (near_origin < high + (high - low))
             )
-        return np.where(usable & ~origin_is_plausible, drawn, near_origin)
+        return np.where(usable & ~origin_is_plausible & ~(self.desperate & (self.reach > 0)), drawn, near_origin)
 
 
 class _Overlay(dict[Node, np.ndarray]):
