@@ -1,11 +1,17 @@
 """The checks that end every run. Each finding names a variable and says what to do."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from mixwell.results import series
 from mixwell.results.diagnostics import Columns
+from mixwell.results.labels import label_switching
+from mixwell.results.trace import as_columns
+
+# By name, each variable's first column, its shape, and whether it holds whole numbers.
+Variables = Mapping[str, tuple[int, tuple[int, ...], bool]]
 
 RHAT_LIMIT = 1.01
 ESS_PER_CHAIN = 100
@@ -80,13 +86,37 @@ def _mixing_problems(
     return problems
 
 
+def _relabelled(draws: np.ndarray, variables: Variables) -> tuple[np.ndarray, str] | None:
+    """The draws with their components aligned, if that makes the chains agree, and what to say."""
+    spans = {name: slice(at, at + math.prod(shape)) for name, (at, shape, _) in variables.items()}
+    arrays = {
+        name: draws[:, :, spans[name]].reshape(draws.shape[:2] + shape)
+        for name, (_, shape, _) in variables.items()
+    }
+    found = label_switching(arrays, [name for name, (*_, whole) in variables.items() if whole])
+    if found is None:
+        return None
+    aligned, names = draws.copy(), [*found.axes, *found.labels]
+    for name in names:
+        aligned[:, :, spans[name]] = as_columns(found.applied(name, arrays[name]))
+    return aligned, (
+        f"Label switching: the chains agree, but number the components of "
+        f"{', '.join(map(repr, names[:5]))} differently, so averages by component mix them up. "
+        "Use pm.relabel(trace) or pm.coclustering, or order the components in the model."
+    )
+
+
 def find_problems(
     draws: np.ndarray,
     statistics: Mapping[str, np.ndarray],
     label: Callable[[int], str],
     must_move: Collection[int] = (),
+    variables: Variables | None = None,
 ) -> list[str]:
-    """What is wrong with draws shaped (chain, draw, column). `label` names a column."""
+    """What is wrong with draws shaped (chain, draw, column). `label` names a column.
+
+    Given the `variables`, label switching is told apart from a failure to converge.
+    """
     if draws.shape[1] < 4 or not draws.shape[2]:
         return []
     problems = []
@@ -99,7 +129,17 @@ def find_problems(
             "Raise `target_accept`, "
             "give a hard boundary there as a bounded variable, or use a tighter prior."
         )
-    problems += _mixing_problems(draws, label, must_move)
+    mixing = _mixing_problems(draws, label, must_move)
+    # A chain with a density of its own is in another mode, however alike the values look.
+    if (
+        mixing
+        and variables
+        and not ("lp" in statistics and series.mixing(statistics["lp"][..., None]).rhat[0] > 1.1)
+        and (relabelled := _relabelled(draws, variables))
+    ):
+        rest = _mixing_problems(relabelled[0], label, must_move)
+        mixing = [relabelled[1], *[f"With the labels aligned: {problem}" for problem in rest]]
+    problems += mixing
     if (
         "reached_max_treedepth" in statistics
         and (share := statistics["reached_max_treedepth"].mean()) > 0.1

@@ -1,12 +1,16 @@
 """Which kernel moves which variables, compiled, and what each draw records."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from mixwell.analysis.marginalisation import marginalised, noise_of
 from mixwell.backends import Function, Port
 from mixwell.errors import ModelError, suggestion
 from mixwell.model import Joint, Unknown
-from mixwell.sampling.steps import NUTS, Metropolis, Step
+from mixwell.sampling.recorder import DrawingRecorder, Idle
+from mixwell.sampling.steps import NUTS, Step
+from mixwell.sampling.steps.gradient_free import for_black_boxes
 from mixwell.sampling.target import Block, Layout
 
 
@@ -24,17 +28,25 @@ def chosen_steps(step: Any, target_accept: float | None) -> tuple[list[Step], NU
     return [item.with_target_accept(target_accept) for item in steps], default
 
 
-def assign(joint: Joint, steps: Sequence[Step], default: NUTS) -> list[tuple[Step, list[Unknown]]]:
-    """Give each step its variables. Those left over go to NUTS, or to Metropolis if discrete."""
+def check_names(joint: Joint, steps: Sequence[Step]) -> None:
+    """Raise if a step names what it can't move."""
     unknowns = {unknown.name: unknown for unknown in joint.unknowns}
+    for step in steps:
+        for name in step.names or ():
+            if name not in unknowns:
+                raise ModelError(
+                    f"a step can't move {name!r}, which is no unknown. {suggestion(name, unknowns)}"
+                )
+            if not step.can_move(unknowns[name]):
+                raise ModelError(f"{type(step).__name__} can't move the discrete variable {name!r}")
+
+
+def assign(joint: Joint, steps: Sequence[Step], default: NUTS) -> list[tuple[Step, list[Unknown]]]:
+    """Give each step its variables. Those left over go to NUTS, or to Gibbs if discrete."""
     named = {name for step in steps for name in step.names or ()}
-    for name in sorted(named - unknowns.keys()):
-        raise ModelError(
-            f"a step can't move {name!r}, which is no unknown. {suggestion(name, unknowns)}"
-        )
     left = [u for u in joint.unknowns if u.name not in named and u.node.size]
     assigned = []
-    for step in [*steps, default, Metropolis()]:
+    for step in [*steps, default]:
         if step.names is None:
             own, left = (
                 [u for u in left if step.can_move(u)],
@@ -42,18 +54,18 @@ def assign(joint: Joint, steps: Sequence[Step], default: NUTS) -> list[tuple[Ste
             )
         else:
             own = [u for u in joint.unknowns if u.name in step.names and u.node.size]
-            for unknown in own:
-                if not step.can_move(unknown):
-                    raise ModelError(
-                        f"{type(step).__name__} can't move the discrete variable {unknown.name!r}"
-                    )
         if own:
             assigned.append((step, [step.coordinates(unknown) for unknown in own]))
+    if left:
+        # Its import would cost every other model time.
+        from mixwell.sampling.steps.gibbs import Gibbs
+
+        assigned += assign(replace(joint, unknowns=left), [Gibbs()], default)
     return assigned
 
 
 class Plan:
-    """All that a model's chains share."""
+    """All that a model's chains share. Its `joint` is the one that is sampled, after rewriting."""
 
     def __init__(
         self,
@@ -64,6 +76,15 @@ class Plan:
         tempered: bool = False,
         jacobian: bool = True,
     ) -> None:
+        check_names(joint, steps)
+        # Any other step wants the discrete unknowns as they are, and so does a search for a mode.
+        if jacobian and not tempered and all(step.uses_gradient for step in steps):
+            joint = marginalised(joint)
+        if noise_of(joint) and not any(unknown.node.size for unknown in joint.unknowns):
+            joint, steps = Idle.given_work(joint), [Idle(None, {})]
+        elif jacobian:
+            # A search for a mode wants the gradient all the same.
+            steps = for_black_boxes(joint, steps)
         self.joint, self.layout = joint, Layout(joint)
         assigned = [
             (step, Block(self.layout, own)) for step, own in assign(joint, steps, default or NUTS())
@@ -89,12 +110,18 @@ class Plan:
             k: v for k, v in joint.outputs.items() if var_names is None or k in var_names
         }
         self.row = Port.packed(list(self.outputs.values()))
-        self.recorder = self.layout.recorder(list(self.outputs.values()))
-        self.scratch_size = max(function.scratch_size for function in self.functions())
+        outputs = list(self.outputs.values())
+        self.recorder: DrawingRecorder | Function | None
+        if noise := noise_of(joint):
+            self.recorder = DrawingRecorder(self.layout, outputs, noise)
+            self._writer: Function | None = self.recorder.writer
+        else:
+            self.recorder = self._writer = self.layout.recorder(outputs)
+        self.scratch_size = max(f.scratch_size for f in [*self.functions(), self.recorder] if f)
 
     def functions(self) -> list[Function]:
         found = [function for update in self.updates for function in update.calls()]
-        return [*found, self.recorder] if self.recorder else found
+        return [*found, self._writer] if self._writer else found
 
     def default_tune(self) -> int | None:
         """None, for a warm-up that finds its own length, only if every step can do that."""
@@ -119,6 +146,8 @@ class Plan:
             "Kernels:",
         ]
         for update in self.updates:
+            if isinstance(update.step, Idle):
+                return [*lines, "  none: the draws are exact and independent"]
             names = [
                 u.name + (f" {u.node.shape}" if u.node.ndim else "") for u in update.block.unknowns
             ]

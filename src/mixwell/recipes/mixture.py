@@ -1,0 +1,239 @@
+"""`pm.GaussianMixture`."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from mixwell.errors import at_position, first_position, refuse_keywords
+from mixwell.graph.arrays import float_array
+from mixwell.kernels import clustering as kernel
+from mixwell.kernels import random
+from mixwell.recipes.running import checked_trace, run_chains
+from mixwell.results import Trace
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+from mixwell.sampling.steps import check_count
+
+_DIMS = {
+    "z": ("row",),
+    "weights": ("component",),
+    "means": ("component", "feature"),
+    "covariances": ("component", "feature", "other_feature"),
+}
+# Gibbs sweeps merge clusters far more readily than they split them.
+_FIRST_CLUSTERS = 12
+
+
+def _positive(name: str, value: Any) -> float:
+    array = float_array(value)[0]
+    if array.ndim or not 0 < array < np.inf:
+        raise ValueError(f"{name} must be a positive number, got {value}")
+    return float(array)
+
+
+def _checked_data(X: Any) -> np.ndarray:
+    data = float_array(X)[0]
+    if data.ndim not in (1, 2) or not data.size:
+        raise ValueError(f"X must be shaped (rows, features), with some of each; got {data.shape}")
+    if not np.isfinite(data).all():
+        position = first_position(~np.isfinite(data))
+        raise ValueError(f"X must be finite, but has {data[position]}{at_position(position)}")
+    return data.reshape(len(data), -1)
+
+
+def _first_labels(data: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """The best of a few k-means clusterings, each seeded with rows that lie far apart."""
+
+    def distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(0)
+
+    data = data - data.mean(0)
+    some, tries = data[rng.permutation(len(data))[:500]], []
+    for _ in range(6):
+        centres = some[rng.integers(len(some), size=k)]
+        for j in range(1, k):
+            far = distances(some, centres[:j]).min(1) / rng.exponential(size=len(some))
+            centres[j] = some[far.argmax()]
+        for _ in range(4):
+            members = distances(some, centres).argmin(1) == np.arange(k)[:, None]
+            counts = members.sum(1, keepdims=True)
+            centres = np.where(counts, members @ some / counts.clip(1), centres)
+        tries.append((distances(some, centres).min(1).sum(), centres))
+    return distances(data, min(tries, key=lambda pair: pair[0])[1]).argmin(1)
+
+
+class GaussianMixture:
+    """A mixture of `k` normal distributions in any dimension; with `k=None`, a Dirichlet process.
+
+    concentration: of the Dirichlet prior, for each weight, or of the process.
+    scale, nu: each covariance is inverse Wishart with this matrix and these degrees of freedom.
+        By default `nu` is the dimension + 2, which makes `scale` the prior mean, and `scale` is
+        diagonal, with a quarter of each feature's standard deviation on each axis.
+    mean, kappa: each mean is normal about `mean`, with its covariance over `kappa`.
+        By default `mean` is that of the data.
+    """
+
+    def __init__(
+        self,
+        k: int | None = None,
+        *,
+        concentration: float = 1.0,
+        mean: Any = None,
+        kappa: float = 0.05,
+        scale: Any = None,
+        nu: float | None = None,
+        **unknown: Any,
+    ) -> None:
+        known = ["k", *(GaussianMixture.__init__.__kwdefaults__ or ())]
+        refuse_keywords("GaussianMixture", unknown, known)
+        self.k = None if k is None else check_count("k", k, 1)
+        self.concentration = _positive("concentration", concentration)
+        self.kappa = _positive("kappa", kappa)
+        self.nu = None if nu is None else _positive("nu", nu)
+        self.mean, self.scale = mean, scale
+
+    def _prior(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Its mean, the Cholesky factor of its scale, and its degrees of freedom."""
+        d = data.shape[1]
+        nu = d + 2.0 if self.nu is None else self.nu
+        if nu <= d - 1:
+            raise ValueError(f"nu must be above {d - 1} for {d} features, got {nu}")
+        mean = data.mean(0) if self.mean is None else float_array(self.mean)[0]
+        if mean.shape not in ((), (d,)) or not np.isfinite(mean).all():
+            raise ValueError(f"mean must be a finite number, or {d} of them; got {self.mean}")
+        if self.scale is None:
+            return mean, np.diag(np.where(np.ptp(data, axis=0) > 0, data.std(0) / 4, 1.0)), nu
+        scale = float_array(self.scale)[0]
+        if scale.shape in ((), (d,)):
+            scale = scale * np.eye(d)
+        if (
+            scale.shape != (d, d)
+            or not np.isfinite(scale).all()
+            or not np.allclose(scale, scale.T)
+            or np.linalg.eigvalsh(scale)[0] <= 0
+        ):
+            raise ValueError(f"scale must be a symmetric, positive definite {d} × {d} matrix")
+        return mean, np.linalg.cholesky(scale), nu
+
+    def _count_terms(self, rows: int, d: int, nu: float) -> np.ndarray:
+        """For each count, what it alone adds to the log chance that one more row joins."""
+        from scipy.special import gammaln
+
+        counts = np.arange(rows + 1.0)
+        chance = counts + self.concentration * (counts == 0 if self.k is None else 1)
+        precision, power = self.kappa + counts, (nu + counts + 1) / 2
+        shrinking = d / 2 * np.log(precision / (precision + 1) / np.pi)
+        return np.log(chance) + gammaln(power) - gammaln(power - d / 2) + shrinking
+
+    def sample(
+        self,
+        X: Any,
+        draws: int = 1000,
+        collapsed: bool = True,
+        *,
+        tune: int = 500,
+        chains: int = 4,
+        cores: int | None = None,
+        thin: int = 1,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+        compute_convergence_checks: bool = True,
+        **unknown: Any,
+    ) -> Trace:
+        """A trace of the labels `z`, `weights`, `means`, `covariances` and occupied `clusters`.
+
+        X: shaped (rows, features), or (rows,) for one feature.
+        collapsed: whether each label is drawn with the weights, means and covariances integrated
+            out. A Dirichlet process always is.
+
+        Labels mean different things in different draws: see `pm.coclustering` and `pm.relabel`.
+        """
+        began = time.perf_counter()
+        known = ["X", "draws", "collapsed", *(GaussianMixture.sample.__kwdefaults__ or ())]
+        refuse_keywords("sample", unknown, known)
+        draws, tune = check_count("draws", draws, 1), check_count("tune", tune, 0)
+        chains, thin = check_count("chains", chains, 1), check_count("thin", thin, 1)
+        if self.k is None and not collapsed:
+            raise ValueError("a Dirichlet process needs collapsed=True, or else a number `k`")
+        data = _checked_data(X)
+        (n, d), (mean, factor, nu) = data.shape, self._prior(data)
+        white = np.ascontiguousarray(np.linalg.solve(factor, (data - mean).T).T)
+        terms, z = self._count_terms(n, d, nu), np.empty((chains, draws, n), np.int32)
+        records, alive = np.zeros((chains, 1), kernel.MIXTURE), []
+
+        for record, seed in zip(records, seed_sequence(random_seed).spawn(chains), strict=True):
+            start_seed, own_seed = seed.spawn(2)
+            labels = _first_labels(
+                white, self.k or _FIRST_CLUSTERS, np.random.default_rng(start_seed)
+            )
+            used, labels = np.unique(labels, return_inverse=True)
+            # Only the pages of the table that clusters reach are ever touched.
+            capacity = self.k or n + 1
+            arrays = {
+                "data": white,
+                "labels": labels.astype(np.int32),
+                "generator": random.new_state(own_seed),
+                "table": np.empty(capacity * kernel.row_size(d)),
+                "log_terms": terms,
+                "weights": np.empty(capacity),
+                "work": np.empty(d),
+            }
+            alive.append(arrays)
+            for name, value in {
+                **{name: array.ctypes.data for name, array in arrays.items()},
+                "rows": n,
+                "dimension": d,
+                "collapsed": bool(collapsed),
+                "infinite": self.k is None,
+                "components": self.k or len(used),
+                "concentration": self.concentration,
+                "mean_precision": self.kappa,
+                "freedom": nu,
+            }.items():
+                record[name] = value
+
+        def labelling(c: int) -> Any:
+            return lambda first, last: (
+                kernel.sweep(records[c], last - first, 1, 0)
+                if first < tune
+                else kernel.sweep(records[c], last - first, thin, z[c, first - tune :])
+            )
+
+        run_chains([*map(labelling, range(chains))], [tune, draws], cores, progressbar)
+        # One slot more holds all that a Dirichlet process leaves to clusters without a row.
+        slots = self.k or int(z.max()) + 2
+        results = np.empty((chains, draws, slots, 3 + d + d * d))
+
+        def completing(c: int) -> Any:
+            return lambda first, last: kernel.draw_parameters(
+                records[c], last - first, z[c, first:], slots, results[c, first:]
+            )
+
+        run_chains([*map(completing, range(chains))], [draws], cores, progressbar=False)
+        log_weights, counts, log_determinants = np.moveaxis(results[..., :3], -1, 0)
+        clusters = (counts > 0).sum(-1)
+        if self.k is None:
+            log_weights[np.arange(slots) > clusters[..., None]] = -np.inf
+        factors = factor @ results[..., 3 + d :].reshape(chains, draws, slots, d, d)
+        posterior = {
+            "z": z,
+            "weights": np.exp(log_weights - np.logaddexp.reduce(log_weights, -1, keepdims=True)),
+            "means": mean + results[..., 3 : 3 + d] @ factor.T,
+            "covariances": factors @ factors.mT,
+            "clusters": clusters,
+        }
+        # The log density of the partition, but for a constant. It is blind to the labels.
+        by_count = np.append(0, terms.cumsum())[counts.astype(int)]
+        watched = {
+            "the density of the clustering": (by_count - (nu + counts) / 2 * log_determinants).sum(
+                -1
+            ),
+            "the largest of the 'weights'": posterior["weights"].max(-1),
+        }
+        return checked_trace(
+            posterior,
+            _DIMS,
+            watched if compute_convergence_checks else {},
+            tuning_steps=tune,
+            sampling_time=time.perf_counter() - began,
+        )
