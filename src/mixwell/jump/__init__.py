@@ -1,0 +1,1 @@
+"""Inference across models of different sizes: reversible jump and variable selection."""
