@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.stats as st
-from support import assert_mean, assert_sd
+from support import assert_mean, assert_sd, finite_differences
 
 import mixwell as pm
 
@@ -175,3 +175,38 @@ def test_a_variable_number_of_trials_may_be_continuous():
         pm.Binomial("y", pm.Flat("n"), 0.5, observed=1)
     np.testing.assert_allclose(model.logp_and_grad({"n": 2.5})[0], np.log(2.5 * 0.5**2.5))
     assert model.logp_and_grad({"n": 0.5})[0] == -np.inf
+
+
+def test_shortcuts_for_many_rows():
+    """Censored rows are gathered, and gamma functions of counts are looked up."""
+    rng = np.random.default_rng(0)
+    x, times, counts = (
+        rng.normal(size=200),
+        rng.gamma(2, size=200).clip(0.5, 3),
+        rng.poisson(3, 200),
+    )
+    with pm.Model() as model:
+        a, mean = pm.HalfFlat("a"), pm.math.exp(pm.Flat("b") * x)
+        pm.Censored("times", pm.Gamma.dist(a, 1 / mean), 0.5, 3, observed=times)
+        pm.NegativeBinomial("counts", mean, a, observed=counts)
+
+    def exact(a, b):
+        gamma, mean = st.gamma(a, scale=np.exp(b * x)), np.exp(b * x)
+        ends = [gamma.logcdf(0.5), gamma.logsf(3)]
+        censored = np.select([times == 0.5, times == 3], ends, gamma.logpdf(times))
+        return np.sum(censored + st.nbinom(a, a / (a + mean)).logpmf(counts))
+
+    value, slopes = model.logp_and_grad({"a": 1.5, "b": 0.3})
+    expected = [exact(1.5, 0.3), *finite_differences(exact, [np.array(1.5), np.array(0.3)])]
+    np.testing.assert_allclose([value, slopes["a"], slopes["b"]], expected, 1e-7)
+
+
+def test_unknown_counts_keep_their_total():
+    with pm.Model():
+        pm.Poisson("y", pm.Multinomial("x", 6, [0.2, 0.3, 0.5])[0] + 1, observed=3)
+        counts = posterior(draws=4000, step=pm.Metropolis())["x"].values
+    first = np.arange(7)
+    weights = st.binom(6, 0.2).pmf(first) * st.poisson(first + 1).pmf(3)
+    mean = weights @ first / weights.sum()
+    assert (counts.sum(-1) == 6).all()
+    assert_mean(counts, [mean, (6 - mean) * 3 / 8, (6 - mean) * 5 / 8])

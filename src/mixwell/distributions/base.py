@@ -56,11 +56,6 @@ class Distribution:
         for name, value in parameters.items():
             if value is None:
                 raise TypeError(f"{type(self).__name__} needs its parameter {name!r}")
-            if isinstance(value, Distribution) and not self.params[name].holds_distributions:
-                raise TypeError(
-                    f"{type(self).__name__}'s {name} can't be a distribution from .dist(...): "
-                    "make it a variable with a name"
-                )
             setattr(self, name, value if isinstance(value, Distribution) else as_node(value))
 
     def __getattr__(self, name: str) -> Any:
@@ -189,6 +184,11 @@ class Distribution:
         """Raise for whatever is wrong with the parameters that are constants, or with the shapes."""
         for name, value in self.parameters():
             if isinstance(value, Distribution):
+                if not self.params[name].holds_distributions:
+                    raise TypeError(
+                        f"{type(self).__name__}'s {name} can't be a distribution from .dist(...): "
+                        "make it a variable with a name"
+                    )
                 value.validate()
             else:
                 self.params[name].check(value, f"{type(self).__name__}'s {name}")

@@ -131,7 +131,8 @@ class _Counts(Domain):
 
 
 def counts_summing_to(total: Node) -> Domain:
-    return _Counts("a vector of counts that sum to n", 0, integer=True, ndim=1, total=total)
+    what, transform = "a vector of counts that sum to n", transforms.Remainder(total)
+    return _Counts(what, 0, integer=True, ndim=1, own_transform=transform, total=total)
 
 
 def range_of(transform: transforms.Transform, description: str, ndim: int) -> Domain:

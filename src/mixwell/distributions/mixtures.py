@@ -10,7 +10,7 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions.base import Distribution, nested, smaller_tail
-from mixwell.distributions.counts import draw_category, probabilities
+from mixwell.distributions.counts import DiracDelta, draw_category, probabilities
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -74,6 +74,12 @@ class Mixture(Distribution):
     def has_atoms(self) -> bool:
         return any(part.has_atoms for part in self._parts())
 
+    def _widest(self, ends: list[Any], side: float) -> Any:
+        if any(end is None for end in ends):
+            return side * inf
+        end = reduce(mw.maximum, [side * as_node(end) for end in ends])
+        return side * (mw.max(end, -1) if "stacked" in self.params and end.ndim else end)
+
     @property
     def support(self) -> Domain:
         """The least interval that holds those of all the components."""
@@ -85,13 +91,8 @@ class Mixture(Distribution):
         if first.ndim:
             shared = all(s is first for s in supports) and not first.integer
             return first if shared else Domain("an array", integer=first.integer, ndim=first.ndim)
-        lower = reduce(
-            mw.minimum, [as_node(-inf if s.lower is None else s.lower) for s in supports]
-        )
-        upper = reduce(mw.maximum, [as_node(inf if s.upper is None else s.upper) for s in supports])
-        if "stacked" in self.params:
-            lower = mw.min(lower, -1) if lower.ndim else lower
-            upper = mw.max(upper, -1) if upper.ndim else upper
+        lower = self._widest([support.lower for support in supports], -1.0)
+        upper = self._widest([support.upper for support in supports], 1.0)
         obstacle = max(support.obstacle for support in supports)
         return replace(between(lower, upper, first.integer), obstacle=obstacle)
 
@@ -104,7 +105,17 @@ class Mixture(Distribution):
         return reduce(mw.logaddexp, terms)
 
     def log_density(self, x: Node) -> Node:
-        return self._mixed(x, Distribution.log_density_anywhere)
+        spikes = [part for part in self._parts() if isinstance(part, DiracDelta) and part.has_atoms]
+        if not spikes or "stacked" in self.params:
+            return self._mixed(x, Distribution.log_density_anywhere)
+        # At a point mass, no density counts for anything.
+        elsewhere = reduce(mw.logical_and, [mw.neq(x, spike.c) for spike in spikes])
+        return self._mixed(
+            x,
+            lambda part, x: mw.where(
+                elsewhere | (part in spikes), part.log_density_anywhere(x), -inf
+            ),
+        )
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         below = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[0])

@@ -33,6 +33,13 @@ def normal_tails(z: Node) -> tuple[Node, Node]:
     return mw.log_ndtr(z), mw.log_ndtr(-z)
 
 
+def normal_log_mass(low: Node, high: Node) -> Node:
+    """That of an interval, reflected into the left tail, where the CDF keeps its digits."""
+    right = low + high > 0
+    low, high = mw.where(right, -high, low), mw.where(right, -low, high)
+    return mw.logdiffexp(mw.log_ndtr(high), mw.log_ndtr(low))
+
+
 def half_normal_tails(z: Node) -> tuple[Node, Node]:
     near, above = z < 1, mw.log_ndtr(-z) + math.log(2)
     below = mw.erf(z * math.sqrt(0.5))

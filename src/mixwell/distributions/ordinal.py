@@ -10,7 +10,7 @@ import mixwell.math as mw
 from mixwell.distributions.base import Distribution
 from mixwell.distributions.counts import entry
 from mixwell.distributions.domains import Domain, between, positive, real, real_vector
-from mixwell.distributions.normal import normal_tails
+from mixwell.distributions.normal import normal_log_mass, normal_tails
 from mixwell.distributions.proportions import Multinomial
 from mixwell.graph import Node
 
@@ -85,11 +85,7 @@ class OrderedProbit(_Ordinal):
 
     def log_mass(self, eta: Node, choose: Callable[[Node], Node]) -> Node:
         sigma = self.sigma if eta is self.eta else self.sigma[..., None]
-        low, high = ((choose(end) - eta) * (1.0 / sigma) for end in self.ends())
-        # Reflected into the left tail, where the distribution function keeps its digits.
-        right = low + high > 0
-        low, high = mw.where(right, -high, low), mw.where(right, -low, high)
-        return mw.logdiffexp(mw.log_ndtr(high), mw.log_ndtr(low))
+        return normal_log_mass(*[(choose(end) - eta) * (1.0 / sigma) for end in self.ends()])
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         return normal_tails((self.at_category(self.ends()[1], x) - self.eta) / self.sigma)

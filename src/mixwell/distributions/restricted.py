@@ -1,6 +1,7 @@
 """Any distribution of single numbers, truncated or censored."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf
 from typing import Any
@@ -11,10 +12,11 @@ import mixwell.math as mw
 from mixwell.distributions.base import Distribution, nested, smaller_tail
 from mixwell.distributions.domains import Domain, between, count, extended_real, one_distribution
 from mixwell.distributions.inversion import draw_by_inversion, with_constants
-from mixwell.distributions.normal import Normal
+from mixwell.distributions.normal import Normal, normal_log_mass, standardised
 from mixwell.errors import ModelError
-from mixwell.graph import Node, as_node
+from mixwell.graph import Node, ancestors, as_node
 
+Tails = tuple[Node, Node]
 # Rounds of rejection that come before the slower inversion of the distribution function.
 _ROUNDS = 30
 
@@ -51,7 +53,7 @@ def _tighter(bound: Node, own: Any, choose: Any) -> Node:
     return as_node(own) if abs(bound).equals(inf) else choose(bound, own)
 
 
-def log_mass_between(start: tuple[Node, Node], end: tuple[Node, Node]) -> Node:
+def log_mass_between(start: Tails, end: Tails) -> Node:
     """The log probability of an interval, from whichever tails at its ends are the smaller."""
     if start[0].equals(-inf):
         return end[0]
@@ -59,6 +61,18 @@ def log_mass_between(start: tuple[Node, Node], end: tuple[Node, Node]) -> Node:
         return start[1]
     left = start[0] < -math.log(2)
     return mw.logdiffexp(mw.where(left, end[0], start[1]), mw.where(left, start[0], end[1]))
+
+
+def _draw_normal_between(
+    rng: np.random.Generator, low: np.ndarray, high: np.ndarray, size: tuple[int, ...]
+) -> np.ndarray:
+    from scipy.special import log_ndtr, ndtri_exp
+
+    side, log_share = np.where(low + high > 0, -1.0, 1.0), -rng.standard_exponential(size)
+    level = np.logaddexp(
+        log_ndtr(side * low) + log_share, log_ndtr(side * high) + np.log(-np.expm1(log_share))
+    )
+    return side * ndtri_exp(level)
 
 
 class Truncated(_Restricted):
@@ -79,8 +93,14 @@ class Truncated(_Restricted):
         holds = lower <= upper if self.is_discrete else lower < upper
         return {"bounds that leave some of the distribution between them": holds}
 
-    def _ends(self) -> tuple[tuple[Node, Node], tuple[Node, Node]]:
-        base, end = self.base, self.base.log_tails_anywhere(self.upper)
+    def _ends(self) -> tuple[Tails, Tails]:
+        """The log tails of `base` just below the lower bound, and at the upper one."""
+        base, nothing, everything = self.base, as_node(-inf), as_node(0.0)
+        end = (
+            (everything, nothing) if self.upper.equals(inf) else base.log_tails_anywhere(self.upper)
+        )
+        if self.lower.equals(-inf):
+            return (nothing, everything), end
         if base.support is count and self.lower.equals(1):
             # Only the zeros are missing, and their mass is far cheaper than a CDF.
             at_zero = base.log_density(as_node(0))
@@ -88,7 +108,13 @@ class Truncated(_Restricted):
         return base.log_tails_before(self.lower), end
 
     def log_density(self, x: Node) -> Node:
-        return self.base.log_density(x) - log_mass_between(*self._ends())
+        base, bounds = self.base, (self.lower, self.upper)
+        if type(base) is Normal and not any(abs(bound).equals(inf) for bound in bounds):
+            # By symmetry, this needs two tails instead of four.
+            kept = normal_log_mass(*[standardised(b, base.mu, base.sigma) for b in bounds])
+        else:
+            kept = log_mass_between(*self._ends())
+        return base.log_density(x) - kept
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         (start, end), here = self._ends(), self.base.log_tails_anywhere(x)
@@ -97,6 +123,12 @@ class Truncated(_Restricted):
         return smaller_tail(below - total, above - total)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        if type(self.base) is Normal:
+            mu, sigma = self.base.mu, self.base.sigma
+            z = _draw_normal_between(
+                rng, (self.lower - mu) / sigma, (self.upper - mu) / sigma, size
+            )
+            return np.clip(mu + sigma * z, self.lower, self.upper)
         draws, pending = np.zeros(size), np.ones(size, bool)
         rest: Distribution = self.map_parameters(
             lambda x, ndim: np.broadcast_to(x, (*size, *x.shape[x.ndim - ndim :]))[pending]
@@ -147,12 +179,35 @@ class Censored(_Restricted):
     def relations(self) -> dict[str, Node]:
         return {"lower to be less than upper": self.lower < self.upper}
 
+    def _log_mass_at_lower(self) -> Node:
+        return self.base.log_tails_anywhere(self.lower)[0]
+
+    def _log_mass_at_upper(self) -> Node:
+        return self.base.log_tails_before(self.upper)[1]
+
+    def _where_needed(self, log_mass: Callable[["Censored"], Node], needed: Node) -> Node:
+        """A tail that takes a quadrature for each row is computed for the censored rows alone."""
+        whole, own = log_mass(self), set(self.nodes())
+        if (
+            needed.value is None
+            or whole.resizable
+            or whole.lengths != needed.lengths
+            or not whole.ndim
+        ):
+            return whole
+        if all(x.ndim <= whole.ndim for x in ancestors([whole], own.__contains__) if x not in own):
+            return whole
+        return mw.add_at(mw.zeros(whole.shape), needed, log_mass(self.at(whole.shape, needed)))
+
     def log_density(self, x: Node) -> Node:
         result = self.base.log_density(x)
-        if not (at_lower := mw.eq(x, self.lower) & (self.lower > -inf)).equals(0):
-            result = mw.where(at_lower, self.base.log_tails_anywhere(self.lower)[0], result)
-        if not (at_upper := mw.eq(x, self.upper) & (self.upper < inf)).equals(0):
-            result = mw.where(at_upper, self.base.log_tails_before(self.upper)[1], result)
+        for bound, log_mass in (
+            (self.lower, Censored._log_mass_at_lower),
+            (self.upper, Censored._log_mass_at_upper),
+        ):
+            censored = mw.eq(x, bound) & mw.isfinite(bound)
+            if not (abs(bound).equals(inf) or mw.any(censored).equals(0)):
+                result = mw.where(censored, self._where_needed(log_mass, censored), result)
         return result
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:

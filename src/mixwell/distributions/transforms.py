@@ -339,6 +339,23 @@ class CholeskyCovPacked(Transform):
 
 
 @dataclass(frozen=True, eq=False)
+class Remainder(Transform):
+    """Onto counts with a given total. The last takes what is left, so the others can move singly."""
+
+    total: Node
+
+    def constrain(self, free: Node) -> tuple[Node, Node]:
+        last = self.total[..., None] - mw.sum(free, -1, keepdims=True)
+        return mw.concatenate([free, last.astype(free.dtype)], -1), constant(0.0)
+
+    def unconstrain(self, value: Node) -> Node:
+        return value[..., :-1]
+
+    def free_shape(self, shape: Shape) -> Shape:
+        return (*shape[:-1], shape[-1] - 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Refusal(Transform):
     """For a variable that can be observed or drawn from its prior, but that no sampler can move."""
 

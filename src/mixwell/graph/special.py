@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
 from mixwell.graph.node import Node, as_node
@@ -81,6 +83,12 @@ def stirling_error(x: Node) -> Node:
 
 def log_gamma_ratio(x: Node, step: Any) -> Node:
     """gammaln(x + step) - gammaln(x), for a step of zero or more."""
+    step = as_node(step)
+    if x.value is None and not x.ndim and step.value is not None and step.size >= 64:
+        # Counts repeat, and looking one up is far cheaper than a gamma function.
+        distinct, which = np.unique(step.value, return_inverse=True)
+        if 4 * distinct.size < step.size:
+            return log_gamma_ratio(x, distinct)[which.reshape(step.shape)]
     plain = ew.gammaln(x + step) - ew.gammaln(x)
     if not may_be_large(x):
         return plain
