@@ -5,7 +5,7 @@ so that a term reads one layer or two consecutive ones, and a layer's elements t
 state. Layers that no term joins are independent; the others form a chain.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import inf
@@ -13,20 +13,19 @@ from math import inf
 import numpy as np
 
 import mixwell.math as mw
+from mixwell.analysis.blanket import Term, split
 from mixwell.analysis.dependence import NOTHING, Dependence, summed_into
 from mixwell.analysis.hidden_chain import HiddenChain
 from mixwell.analysis.tables import (
-    LARGEST_CONSTANT,
     IntractableError,
     Tables,
     check_cost,
+    check_memory,
     keeps_rows,
 )
 from mixwell.analysis.thresholds import running_totals
 from mixwell.graph import Node, constant
-from mixwell.graph import elementwise as ew
 from mixwell.graph.reductions import SUM
-from mixwell.graph.shapes import BROADCAST, CONCATENATE, RESHAPE
 
 # No term may read more elements than this, since their combinations are too many.
 _WIDEST_TERM = 17
@@ -42,63 +41,28 @@ class _Terms:
     reads: np.ndarray
 
 
-def _penalties(test: Node) -> Iterator[Node]:
-    """Terms that add up to 0 where a test holds throughout, and otherwise to -inf."""
-    if test.op is ew.logical_and:
-        for part in test.args:
-            yield from _penalties(part)
-    elif (
-        test.op is ew.equal
-        and test.args[0].op is SUM
-        and test.args[1].equals(0)
-        and ((failing := test.args[0].args[0]).op is ew.logical_not)
-    ):
-        yield from _penalties(failing.args[0])
-    else:
-        yield mw.where(test, 0.0, -inf)
+def _cut(whole: Sequence[Term], leaf: Node) -> tuple[list[_Terms], list[Node]]:
+    """Terms that each read few elements, and the totals of those that read none."""
+    dependence = Dependence(leaf)
 
-
-def _summands(node: Node, dependence: Dependence) -> list[tuple[Node, Node | float]] | None:
-    """Arrays and their factors whose totals make up the node's, if its form shows any."""
-    op, args = node.op, node.args
-    if op in (SUM, RESHAPE, BROADCAST, ew.to_float):
-        return [(args[0], node.size / args[0].size if op is BROADCAST else 1.0)]
-    if op is CONCATENATE:
-        return [(arg, 1.0) for arg in args]
-    if op in (ew.add, ew.subtract, ew.negative):
-        signs = [1, 1] if op is ew.add else [1, -1] if op is ew.subtract else [-1]
-        return [(arg, sign * node.size / arg.size) for arg, sign in zip(args, signs, strict=True)]
-    if op is ew.where and args[2].equals(-inf) and not args[1].equals(0):
-        return [(args[1], node.size / args[1].size), *[(x, 1.0) for x in _penalties(args[0])]]
-    for factor, other in (args, args[::-1]) if op is ew.multiply else ():
-        if factor.size == 1 and not dependence(factor):
-            return [(other, factor.reshape(()))]
-    if op is ew.divide and args[1].size == 1 and not dependence(args[1]):
-        return [(args[0], 1.0 / args[1].reshape(()))]
-    return None
-
-
-def _cut(totals: Sequence[Node], leaf: Node) -> tuple[list[_Terms], list[Node]]:
-    """Terms that each read few elements, and those that read none."""
-    pending: list[tuple[Node, Node | float]] = [(node, 1.0) for node in reversed(totals)]
-    terms, rest, dependence, single = [], [], Dependence(leaf), leaf.size == 1
-    while pending:
-        node, weight = pending.pop()
-        if not node.size:
-            continue
+    def worth_cutting(node: Node) -> bool:
         if (reads := dependence(node)) is None:
-            rest.append(weight * mw.sum(node))
-            continue
-        # What reads one element is kept whole, unless it may be a sum of many rows.
-        whole = reads.width == 1 and not (node.size == 1 and single)
+            return False
         if node.op is SUM and (inner := dependence(node.args[0])):
-            whole = node.size > 1 and inner.width == reads.width
-        if not whole and (parts := _summands(node, dependence)):
-            pending += [(part, weight * factor) for part, factor in reversed(parts)]
+            return node.size == 1 or inner.width < reads.width
+        # A single term in a single unknown may yet be a sum over many rows.
+        return reads.width > 1 or node.size == leaf.size == 1 or node.kind == "bool"
+
+    terms, rest = [], []
+    for part in split(whole, worth_cutting):
+        if not (values := part.log()).size:
+            continue
+        if (reads := dependence(values)) is None:
+            rest.append(mw.sum(values))
         elif reads.width > _WIDEST_TERM or reads.elements.value is None:
             raise IntractableError("too many of its elements bear on one term")
         else:
-            terms.append(_Terms(weight * mw.astype(node, float), reads.elements.value.astype(int)))
+            terms.append(_Terms(values, reads.elements.value.astype(int)))
     return terms, rest
 
 
@@ -163,22 +127,13 @@ def _without_nan(table: Node) -> Node:
 
 
 class Elimination:
-    """Of a vector `leaf`, whose elements take `counts` values from `lowest` up.
-
-    The log density is the sum of all elements of `totals`, where all of `tests` hold.
-    """
+    """Of a vector `leaf`, whose elements take `counts` values from `lowest` up."""
 
     def __init__(
-        self,
-        leaf: Node,
-        lowest: np.ndarray,
-        counts: np.ndarray,
-        totals: Sequence[Node],
-        tests: Sequence[Node],
+        self, leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
     ) -> None:
         self._leaf, self._lowest, self._counts = leaf, lowest, counts
-        penalties = [penalty for test in tests for penalty in _penalties(test)]
-        terms, rest = _cut([*totals, *dict.fromkeys(penalties)], leaf)
+        terms, rest = _cut(density, leaf)
         # The part that doesn't depend on the leaf.
         self.rest = reduce(mw.add, rest, constant(0.0))
         self.layers = layers = _Layers(counts, terms)
@@ -200,8 +155,7 @@ class Elimination:
 
     def _tables(self, state: np.ndarray) -> Tables:
         """`state` has the state of each element's layer in each case."""
-        if self._leaf.size * state.shape[-1] > LARGEST_CONSTANT:
-            raise IntractableError("there are too many combinations")
+        check_memory(state.shape[-1], self._leaf.size)
         digits = self.layers.digits[self.layers.slot[:, None], state]
         values = self._lowest[:, None] + np.minimum(digits, self._counts[:, None] - 1)
         return Tables({self._leaf: values.astype(float)})
@@ -233,8 +187,7 @@ class Elimination:
         Even and odd layers take the two states of each case, one way round or the other.
         """
         layers = self.layers
-        if layers.states**2 * self._leaf.size > LARGEST_CONSTANT:
-            raise IntractableError("there are too many combinations")
+        check_memory(layers.states**2, self._leaf.size)
         both, odd = (
             np.array(np.divmod(np.arange(layers.states**2), layers.states)),
             layers.layer % 2,

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.analysis.blanket import Term
 from mixwell.analysis.elimination import Elimination
 from mixwell.analysis.tables import IntractableError
 from mixwell.distributions import Distribution
@@ -80,6 +81,11 @@ def _finite_ranges(joint: Joint) -> dict[Node, tuple[np.ndarray, np.ndarray]]:
         if (high - low < 2**31).all() and (low <= high).all():
             ranges[node], known[node] = (np.ceil(low), np.floor(high)), (low.min(), high.max())
     return ranges
+
+
+def terms_as_written(factors: Sequence[Factor]) -> list[Term]:
+    tests = dict.fromkeys(test for factor in factors for test in factor.conditions())
+    return [Term(f.elementwise()) for f in factors] + [Term(x, is_test=True) for x in tests]
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -180,13 +186,8 @@ class _Pass:
         leaf = placeholder(names, (ends[-1],), "int")
         low, high = (np.concatenate([self.ranges[u.node][i].ravel() for u in gone]) for i in (0, 1))
         in_leaf = parts(leaf)
-        elimination = Elimination(
-            leaf,
-            low,
-            (high - low + 1).astype(int),
-            [in_leaf(factor.elementwise()) for factor in factors],
-            [in_leaf(test) for factor in factors for test in factor.conditions()],
-        )
+        density = [term.map(in_leaf) for term in terms_as_written(factors)]
+        elimination = Elimination(leaf, low, (high - low + 1).astype(int), density)
         totals = elimination.log_totals()
         left = [x.size for x in placeholders([totals]) if x.kind != "float"]
         if totals.size == 1 and sum(left) > _MOST_LEFT_BEHIND:

@@ -14,12 +14,13 @@ from mixwell.graph import Node, Substitution, ancestors, constant
 from mixwell.graph.indexing import CHECKED_INDEX, GATHER, SCATTER
 from mixwell.graph.linalg import CHOLESKY, LOGDET, MATMUL, MATVEC, SOLVE, SOLVE_TRIANGULAR
 from mixwell.graph.reductions import CUMSUM, LOGSUMEXP, MAX, SUM
+from mixwell.graph.scan import SCAN
 from mixwell.graph.shapes import CONCATENATE, RESHAPE
 
 # A table is worth its cost at every gradient if it is small, or has few cases for each element.
-SMALL_TABLE, FEW_CASES = 200_000, 100
+_SMALL_TABLE, _FEW_CASES = 200_000, 100
 # Tables of constants are computed once, so only memory limits them.
-LARGEST_CONSTANT = 30_000_000
+_LARGEST_CONSTANT = 30_000_000
 # An operation that has no table is written out for each of up to this many cases.
 _MOST_COPIES = 16
 
@@ -33,7 +34,12 @@ class _NoTableError(IntractableError):
 
 
 def check_cost(cases: float, elements: int) -> None:
-    if cases > FEW_CASES and cases * elements > SMALL_TABLE:
+    if cases > _FEW_CASES and cases * elements > _SMALL_TABLE:
+        raise IntractableError("there are too many combinations")
+
+
+def check_memory(cases: int, elements: int) -> None:
+    if cases * elements > _LARGEST_CONSTANT:
         raise IntractableError("there are too many combinations")
 
 
@@ -43,20 +49,25 @@ class Tables:
     def __init__(self, cases: Mapping[Node, np.ndarray]) -> None:
         self.cases = cases
         self.count = max(values.shape[-1] for values in cases.values())
-        # The numbers of what depends on the cases alone, a table, or None for what doesn't vary.
-        self._known: dict[Node, np.ndarray | Node | None] = dict(cases)
+        self._varies: dict[Node, bool] = dict.fromkeys(cases, True)
+        # Of what depends on the cases alone.
+        self._numbers: dict[Node, np.ndarray] = dict(cases)
+        self._tables: dict[Node, Node] = {}
 
     def __call__(self, output: Node) -> Node:
         try:
-            self._visit(output)
+            for node in self.varying(output):
+                if node not in self._numbers and node not in self._tables:
+                    table = self._tables[node] = self._through(node)
+                    check_cost(table.size / node.size, node.size)
         except _NoTableError:
             if self.count > _MOST_COPIES:
                 raise
-            return self.written_out(output)
+            return self._written_out(output)
         table = self._table(output)
         return mw.broadcast_to(table, (*table.shape[:-1], self.count))
 
-    def written_out(self, output: Node) -> Node:
+    def _written_out(self, output: Node) -> Node:
         copies = [
             Substitution({x: constant(v[..., case], x.kind) for x, v in self.cases.items()})(output)
             for case in range(self.count)
@@ -65,43 +76,30 @@ class Tables:
 
     def varying(self, output: Node) -> list[Node]:
         """What lies between the output and the nodes whose tables are constants, those included."""
-        self._visit(output)
-        order = ancestors([output], stop=lambda node: not isinstance(self._known[node], Node))
-        return [node for node in order if self._known[node] is not None]
+        varies, numbers = self._varies, self._numbers
+        for node in ancestors([output], stop=varies.__contains__):
+            if node in varies:
+                continue
+            varies[node] = any(varies[arg] for arg in node.args)
+            given = [numbers.get(x) if x.value is None else x.value[..., None] for x in node.args]
+            if varies[node] and all(x is not None for x in given) and node.op is not SCAN:
+                check_memory(self.count, node.size)
+                with np.errstate(all="ignore"):
+                    numbers[node] = node.op.value(node, *given)
+        order = ancestors([output], stop=lambda node: node in numbers or not varies[node])
+        return [node for node in order if varies[node]]
 
     def numbers(self, node: Node) -> np.ndarray | None:
-        """The whole table of a node that has been visited, if it depends on the cases alone."""
-        found = self._known[node]
-        if not isinstance(found, np.ndarray):
-            return None
-        return np.broadcast_to(found, (*node.shape, self.count))
-
-    def _visit(self, output: Node) -> None:
-        known = self._known
-        for node in ancestors([output], stop=known.__contains__):
-            if node in known:
-                continue
-            parts = [known[arg] for arg in node.args]
-            given = [
-                arg.value[..., None] if arg.value is not None else part
-                for arg, part in zip(node.args, parts, strict=True)
-            ]
-            if all(part is None for part in parts):
-                known[node] = None
-            elif all(isinstance(x, np.ndarray) for x in given) and node.op.name != "scan":
-                if node.size * self.count > LARGEST_CONSTANT:
-                    raise IntractableError("there are too many combinations")
-                with np.errstate(all="ignore"):
-                    known[node] = node.op.value(node, *given)
-            else:
-                table = known[node] = self._through(node)
-                check_cost(table.size / node.size, node.size)
+        """The whole table of a node found `varying`, if it depends on the cases alone."""
+        found = self._numbers.get(node)
+        return None if found is None else np.broadcast_to(found, (*node.shape, self.count))
 
     def _table(self, node: Node) -> Node:
-        found = self._known[node]
-        if found is None:
+        if not self._varies[node]:
             return mw.expand_dims(node, -1)
-        return found if isinstance(found, Node) else compact(constant(found, node.kind))
+        if node not in self._tables:
+            self._tables[node] = compact(constant(self._numbers[node], node.kind))
+        return self._tables[node]
 
     def _whole(self, node: Node, axes: tuple[int, ...] | range | None = None) -> Node:
         """The table at its full length along some axes; by default all, the cases too."""
@@ -111,7 +109,7 @@ class Tables:
 
     def _through(self, node: Node) -> Node:
         op, args = node.op, node.args
-        varies = [self._known[arg] is not None for arg in args]
+        varies = [self._varies[arg] for arg in args]
         if op.elementwise or op is CHECKED_INDEX:
             parts = [
                 self._table(arg) if arg.ndim or own else arg

@@ -26,8 +26,8 @@ def bfmi(energy: np.ndarray) -> np.ndarray:
         return np.square(np.diff(energy, axis=1)).mean(1) / energy.var(1, ddof=1)
 
 
-def _most_related(draws: np.ndarray, signal: np.ndarray) -> tuple[int, float]:
-    """The column that correlates most with a signal shaped (chain, draw), and that correlation."""
+def _most_related(draws: np.ndarray, signal: np.ndarray) -> int:
+    """The column that correlates most with a signal shaped (chain, draw)."""
     pooled, centred = draws.reshape(-1, draws.shape[2]), (signal - signal.mean()).ravel()
     some = pooled[:: max(1, len(pooled) // 100)]
     # Signs about the median are blind to heavy tails, and to a variable's scale.
@@ -35,8 +35,7 @@ def _most_related(draws: np.ndarray, signal: np.ndarray) -> tuple[int, float]:
         centred @ np.sign(pooled[:, i : i + 256] - np.median(some[:, i : i + 256], 0))
         for i in range(0, pooled.shape[1], 256)
     ])  # fmt: skip
-    best = int(np.nan_to_num(np.abs(related)).argmax())
-    return best, related[best]
+    return int(np.nan_to_num(np.abs(related)).argmax())
 
 
 def _mixing_problems(
@@ -122,11 +121,10 @@ def find_problems(
     problems = []
     diverging = sum(values for name, values in statistics.items() if name.startswith("diverging"))
     if count := int(np.sum(diverging)):
-        column, correlation = _most_related(draws, np.asarray(diverging, float))
+        column = _most_related(draws, np.asarray(diverging, float))
         problems.append(
-            f"{count} of {np.size(diverging)} draws diverged, most often where {label(column)} is "
-            f"{'large' if correlation > 0 else 'small'}, so the results may be biased. "
-            "Raise `target_accept`, "
+            f"{count} of {np.size(diverging)} draws diverged, and whether they do depends most on "
+            f"{label(column)}. The results may be biased. Raise `target_accept`, "
             "give a hard boundary there as a bounded variable, or use a tighter prior."
         )
     mixing = _mixing_problems(draws, label, must_move)
@@ -155,7 +153,7 @@ def find_problems(
         and "energy" in statistics
         and (least := bfmi(statistics["energy"]).min()) < BFMI_LIMIT
     ):
-        column = _most_related(draws, statistics["energy"])[0]
+        column = _most_related(draws, statistics["energy"])
         problems.append(
             f"E-BFMI is only {least:.2f}, so the tails of {label(column)} are explored slowly. "
             "Take more `draws`, or write the variables that it scales in non-centred form."
