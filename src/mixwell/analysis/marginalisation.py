@@ -12,7 +12,7 @@ from mixwell.analysis.blanket import Term
 from mixwell.analysis.elimination import Elimination
 from mixwell.analysis.tables import IntractableError
 from mixwell.distributions import Distribution
-from mixwell.distributions.domains import Domain, real
+from mixwell.distributions.domains import Domain, one_distribution
 from mixwell.errors import IndexRangeError
 from mixwell.graph import Node, Substitution, as_node, constant, placeholder, placeholders
 from mixwell.graph.bounds import Range, bounds
@@ -37,7 +37,7 @@ def noise_of(joint: Joint) -> tuple[Node, ...]:
 class _Absorbed(Distribution):
     """Stands for a prior that has gone into a sum: flat, on the support of one that is `like` it."""
 
-    params = {"like": real}
+    params = {"like": one_distribution}
     proper = False
 
     def __init__(self, like: Distribution) -> None:
