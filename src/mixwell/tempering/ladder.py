@@ -1,0 +1,236 @@
+"""The pilot run: adaptive SMC that finds the modes, the temperatures, and the kernels' settings.
+
+No estimate comes from it. What follows it runs with everything fixed, and so is exact.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mixwell.errors import SamplingError
+from mixwell.kernels.tempering import REFERENCE, REMAINDER
+from mixwell.sampling.plan import Plan
+from mixwell.tempering.mixture import Mixture, effective_count, normalised
+from mixwell.tempering.path import Path
+from mixwell.tempering.walker import Crew, Team, Tuning
+
+# The share of the particles that each step in temperature leaves effective.
+_EFFECTIVE_SHARE = 0.5
+_MOST_RUNGS = 2000
+# Particles are moved until their correlation with where they were is below this.
+_FORGOTTEN = 0.3
+_LEAP_ACCEPTANCE, _PATH_ACCEPTANCE = 0.3, 0.8
+_WATCHED, _KEPT = 400, 32
+# A mode is rare below this share of the particles. Scouts are those at which the density is more
+# than e^_SURPRISE times what the common modes explain.
+_RARE, _SURPRISE, _MOST_SCOUTS = 0.05, 3.0, 100
+
+
+@dataclass
+class Rung:
+    beta: float
+    tuning: Tuning
+    # A few draws at this temperature.
+    particles: np.ndarray
+
+
+@dataclass
+class Ladder:
+    """The rungs rise from just above β = 0, where the reference is drawn from, to β = 1."""
+
+    path: Path
+    rungs: list[Rung]
+    # All of the pilot's particles at the top.
+    particles: np.ndarray
+
+    @property
+    def plan(self) -> Plan:
+        return self.path.plan(any(rung.tuning.path_step for rung in self.rungs))
+
+    @property
+    def betas(self) -> np.ndarray:
+        return np.array([0.0, *[rung.beta for rung in self.rungs]])
+
+
+def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling of each row of normalised weights, as indices into all of them."""
+    ends = np.cumsum(np.atleast_2d(weights), 1)
+    reached = np.floor(ends / ends[:, -1:] * count + rng.random((len(ends), 1))).clip(0, count)
+    return np.repeat(np.arange(ends.size), np.diff(reached, prepend=0).astype(int).ravel())
+
+
+def _next_step(remainders: np.ndarray, room: float) -> float:
+    """The rise in β that leaves the wanted share of the possible particles effective."""
+    gaps = remainders[remainders > -np.inf] - remainders.max()
+
+    def too_far(step: float) -> bool:
+        weights = np.exp(np.maximum(step * gaps, -50.0))
+        return effective_count(weights) < _EFFECTIVE_SHARE * len(gaps)
+
+    if not too_far(room):
+        return room
+    low, high = math.log(-0.1 / gaps.min()), math.log(room)
+    while high - low > 0.05:
+        middle = 0.5 * (low + high)
+        low, high = (low, middle) if too_far(math.exp(middle)) else (middle, high)
+    return math.exp(0.5 * (low + high))
+
+
+class _Memory:
+    """How much particles remember of where they were, by a measure that heavy tails don't upset."""
+
+    def __init__(self, particles: np.ndarray) -> None:
+        self._watched = particles[:: -(-len(particles) // _WATCHED), : REMAINDER + 1]
+        ordered = np.sort(self._watched, 0)
+        low, self._centre, high = ordered[[k * (len(ordered) - 1) // 8 for k in (1, 4, 7)]]
+        # What hardly varies, such as a constant remainder, says nothing.
+        self._varies = high - low > 1e-12 * np.abs(self._centre)
+        self._scale = np.where(self._varies, high - low, 1.0)
+        self._before = self._scores()
+
+    def _scores(self) -> np.ndarray:
+        scores = ((self._watched - self._centre) / self._scale).clip(-1, 1)
+        scores -= scores.mean(0)
+        return scores / (np.sqrt(np.square(scores).sum(0)) + 1e-300)
+
+    def correlation(self) -> float:
+        each = (self._before * self._scores()).sum(0)[self._varies]
+        # Among many coordinates, the largest correlation is large by chance.
+        chance = math.sqrt(2 * math.log(max(each.size, 1)) / len(self._before))
+        return each.max(initial=0.0) - chance
+
+
+class Pilot:
+    """`thorough` uses NUTS at every temperature; otherwise only where leaps alone are slow.
+
+    A narrow mode can matter at β = 1 and yet be so rare on the way that resampling would lose it.
+    So particles that stray into one are also kept aside as scouts, which keep it in the mixture.
+    """
+
+    def __init__(
+        self, path: Path, crew: Crew, seed: np.random.SeedSequence, final: bool, thorough: bool
+    ) -> None:
+        self.path, self.crew, self.final, self.thorough = path, crew, final, thorough
+        self._seed, self.rng = seed, np.random.default_rng(seed.spawn(1)[0])
+        self.team = Team(path.plan(thorough and path.has_gradient), crew, seed)
+        self._leap_step, self._path_step = 1.0, max(path.continuous, 1) ** -0.25
+        self._needs_paths = thorough
+        self._scouts = path.blank(0)
+
+    def start(self, count: int) -> np.ndarray:
+        return self.team.measure(self.path.draw(self.rng, count))
+
+    def _fit(self, particles: np.ndarray, weights: np.ndarray, beta: float) -> Tuning:
+        path, mixture, scouts = self.path, None, len(self._scouts)
+        if path.continuous:
+            # Fitting can cost more than moving does, and a ladder that won't be used needs little.
+            rough = beta < 1 and not self.final
+            stride = max(1, len(particles) // max(600, 60 * path.continuous)) if rough else 1
+            points = np.concatenate([particles[::stride], self._scouts])[:, : path.continuous]
+            shares = (some := weights[::stride] + 1e-300) / some.sum()
+            each = min(3 / len(shares), 0.05 / max(scouts, 1))
+            mixture = Mixture.fit(
+                points, np.append(shares, np.full(scouts, each)), 0 if rough else 2
+            )
+        discrete = particles[:, path.continuous : path.size]
+        spread = np.sqrt(weights @ np.square(discrete - weights @ discrete))
+        return Tuning(mixture, np.maximum(0.5, spread * np.where(spread > 0.5, 2, 0)))
+
+    def _mix(self, particles: np.ndarray, beta: float, tuning: Tuning, least: int = 1) -> None:
+        """Move the particles until they have forgotten where they were, tuning on the way."""
+        memory, path = _Memory(particles), self.path
+        made, batch, wants_paths = 0, least, self._needs_paths
+        while True:
+            with_paths = path.has_gradient and wants_paths
+            tuning.leap_step = self._leap_step
+            tuning.path_step = self._path_step if with_paths else None
+            if with_paths and self.team.plan is not path.plan(True):
+                self.team = Team(path.plan(True), self.crew, self._seed)
+            leaps, paths = self.team.move(particles, beta, tuning, batch)
+            if leaps >= 0:
+                change = math.exp(2.5 * (leaps - _LEAP_ACCEPTANCE))
+                self._leap_step = min(3.0, self._leap_step * change)
+            if paths >= 0:
+                self._path_step *= math.exp(1.2 * (paths - _PATH_ACCEPTANCE))
+            made, correlation = made + batch, memory.correlation()
+            most = 6 if with_paths or path.size > path.continuous else 12 + 2 * min(path.size, 100)
+            if correlation < _FORGOTTEN or made >= most:
+                break
+            needed = made * math.log(_FORGOTTEN) / math.log(min(correlation, 0.999))
+            if path.has_gradient and not with_paths and needed > 4:
+                made, batch, wants_paths = 0, 1, True
+            else:
+                batch = int(np.clip(math.ceil(needed - made), 1, min(2 * made, most - made)))
+        # Once leaps have proved slow they usually stay so, but a well-fitted mixture ends that.
+        self._needs_paths = self.thorough or (wants_paths and not leaps > 0.6)
+        tuning.sweeps, tuning.leap_step = made, self._leap_step
+        tuning.path_step = tuning.path_step and self._path_step
+
+    def _scout(self, particles: np.ndarray, beta: float, tuning: Tuning) -> None:
+        """Choose the scouts for the next temperature, and move them within their modes."""
+        assert tuning.mixture
+        pool, count = np.concatenate([particles, self._scouts]), len(particles)
+        with np.errstate(all="ignore"):
+            terms = tuning.mixture.terms(pool[:, : self.path.continuous])
+            shares = np.bincount(terms[:, :count].argmax(0), minlength=len(terms))
+            explained = terms[shares >= min(_RARE * count, shares.max())].max(0)
+            surprise = pool[:, REFERENCE] + beta * pool[:, REMAINDER] - explained
+        strays = pool[surprise > np.median(surprise[:count:5]) + _SURPRISE]
+        self._scouts = np.tile(self.rng.permutation(strays), (3, 1))[:_MOST_SCOUTS]
+        if len(strays):
+            # A new mode has no component of its own yet, so only short leaps stay inside it.
+            short = replace(tuning, leap_step=min(tuning.leap_step, 0.4), path_step=None)
+            sweeps = 12 if self.path.size == self.path.continuous else 2
+            self.team.move(self._scouts, beta, short, sweeps, stays=True)
+
+    def _rung(
+        self, particles: np.ndarray, weights: np.ndarray, beta: float, least: int = 1
+    ) -> tuple[np.ndarray, Rung]:
+        tuning = self._fit(particles, weights, beta)
+        particles = particles[resampled(weights, len(particles), self.rng)]
+        self._mix(particles, beta, tuning, least)
+        if tuning.mixture:
+            self._scout(particles, beta, tuning)
+        return particles, Rung(beta, tuning, self.rng.choice(particles, _KEPT))
+
+    def climb(
+        self, particles: np.ndarray, stops: Sequence[float] = (), known: np.ndarray | None = None
+    ) -> Ladder:
+        """From measured draws of the reference. There will be a rung at each of the `stops`.
+
+        `known` are particles from modes that were found in another way.
+        """
+        if not (particles[:, REMAINDER] > -np.inf).any():
+            raise SamplingError(
+                f"the target's density is zero at all {len(particles)} draws of the reference"
+            )
+        rungs, beta = [], 0.0
+        self.crew.begin("finding temperatures", 100)
+        while beta < 1:
+            if len(rungs) == _MOST_RUNGS:
+                raise SamplingError(
+                    f"{_MOST_RUNGS} temperatures reached only β = {beta:.3g}: "
+                    "check that the posterior is proper"
+                )
+            stop = min(b for b in (*stops, 1.0) if b > beta)
+            step = _next_step(particles[:, REMAINDER], stop - beta)
+            beta = stop if step == stop - beta else beta + step
+            particles, rung = self._rung(
+                particles, normalised(step * particles[:, REMAINDER]), beta
+            )
+            rungs.append(rung)
+            self.crew.done = int(100 * (1 - math.log(beta) / min(math.log(rungs[0].beta), -1e-9)))
+        # Everything ends at β = 1, so its fit is made again, from particles that are there.
+        if known is not None:
+            known = self.team.measure(known)
+            particles = np.concatenate([particles, known[known[:, REMAINDER] > -np.inf]])
+        several = known is not None or len(self._scouts) or rung.tuning.has_several_modes
+        for least in (3, 3, 1) if known is not None else (3, 1) if several else (1,):
+            particles, top = self._rung(particles, normalised(np.zeros(len(particles))), 1.0, least)
+        if top.tuning.has_several_modes:
+            top.tuning = replace(top.tuning, sweeps=max(top.tuning.sweeps, 2))
+        return Ladder(self.path, [*rungs[:-1], top], particles)

@@ -1,0 +1,76 @@
+"""From a normalising constant to the evidence: the prior has to integrate to one."""
+
+import math
+
+import numpy as np
+
+from mixwell.graph import placeholders
+from mixwell.model import Joint
+from mixwell.results.estimate import Estimate
+from mixwell.sampling.forward import NoExactDrawsError, can_sort, draw_prior
+from mixwell.tempering.particles import Annealing, anneal
+from mixwell.tempering.path import Path
+from mixwell.tempering.reference import Search
+
+_FORWARD_DRAWS = 20_000
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of independent estimates."""
+    return Estimate(first.value - second.value, math.hypot(first.error, second.error))
+
+
+def improper_unknowns(joint: Joint) -> list[str]:
+    """Those with a flat prior, unless another factor is their density, as for a gap in a vector."""
+    described = placeholders([f.value for f in joint.factors if f.distribution is not None])
+    return [
+        u.name
+        for u in joint.unknowns
+        if u.node.size and not u.prior.proper and u.node not in described
+    ]
+
+
+def is_plain_function(joint: Joint) -> bool:
+    """Whether it is a density to integrate, as `model_of` makes, and not a prior and a likelihood."""
+    names = [unknown.name for unknown in joint.unknowns], [factor.name for factor in joint.factors]
+    return names == (["x"], ["target"]) and not joint.observed
+
+
+def refusal(name: str) -> str:
+    return (
+        f"{name!r} has an improper prior, so the evidence is defined only up to an arbitrary "
+        "factor: give it a proper one"
+    )
+
+
+def log_prior_mass(search: Search) -> Estimate:
+    """The probability, under the priors as written, of the constraints that transforms impose."""
+    joint = search.joint
+    constrained = [u for u in joint.unknowns if u.transform is not None and u.prior.proper]
+    orders = sum(
+        u.node.size // u.node.shape[-1] * math.lgamma(u.node.shape[-1] + 1)
+        for u in constrained
+        if u.node.size and can_sort(u)
+    )
+    if all(map(can_sort, constrained)):
+        return Estimate(-orders, 0.0)
+    needed = {u.node for u in constrained}
+    for unknown in reversed(joint.unknowns):
+        if unknown.node in needed:
+            needed.update(placeholders(unknown.prior_factor().nodes()))
+    prior = Joint([u for u in joint.unknowns if u.node in needed], [], {})
+    seed = search.seed.spawn(1)[0]
+    try:
+        drawn = draw_prior(prior, _FORWARD_DRAWS, np.random.default_rng(seed))
+        return Estimate(drawn.log_mass, drawn.log_mass_error)
+    except NoExactDrawsError:
+        # The constraints hold too rarely to count, so the priors are integrated as a posterior is.
+        ladder = Search(prior, search.crew, seed).ladder()
+        return anneal(Annealing.of(ladder, "smc", 1000, 4, False), 4, search.crew, seed)[1]
+
+
+def evidence_along(path: Path, log_ratio: Estimate, search: Search) -> Estimate:
+    """From the ratio between a path's ends. If it starts at the prior, the prior's mass cancels."""
+    if path.reference is None:
+        return log_ratio
+    return difference(log_ratio, log_prior_mass(search))

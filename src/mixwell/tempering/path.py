@@ -1,0 +1,194 @@
+"""The densities from a reference to the posterior: log reference + β × remainder, compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+import mixwell.math as mw
+from mixwell.analysis.marginalisation import noise_of
+from mixwell.backends import Function, Port
+from mixwell.distributions.bounded import Flat
+from mixwell.errors import ModelError, suggestion
+from mixwell.graph import Node, Substitution, evaluate_batch, placeholder
+from mixwell.graph.interpret import Batch
+from mixwell.kernels import tempering
+from mixwell.kernels.state import State
+from mixwell.model import Factor, Joint, Unknown
+from mixwell.model.plain import lacks_gradient
+from mixwell.native import padded
+from mixwell.sampling.forward import draw_prior, holds, propose, subset
+from mixwell.sampling.plan import Plan
+from mixwell.sampling.recorder import DrawingRecorder
+from mixwell.sampling.steps import NUTS, Metropolis, Step, Update
+from mixwell.tempering.mixture import Mixture
+
+# Many short paths suit particles better than a few long ones.
+_TREE_DEPTH = 6
+
+
+class _Leaps(Step):
+    """Its block is the whole model, so it also measures the two parts of the density."""
+
+    entry = tempering.anneal
+    statistics: dict[str, type] = {}
+
+    def new_state(self, update: Update) -> State:
+        size = update.block.size
+        mixture = ["weights", "heights", "means", "colouring", "whitening", "views"]
+        state = State(
+            tempering.RECORD, size, buffer=size, proposal=size, **dict.fromkeys(mixture, 0)
+        )
+        state.continuous = sum(u.node.size for u in update.block.unknowns if not u.is_discrete)
+        state.span = padded(state.continuous)
+        state.beta_at = update.block.layout.offsets[update.block.layout.beta]
+        return state
+
+
+class Path:
+    """From the prior, or from a `reference` over the continuous unknowns, to the posterior.
+
+    Particles keep free coordinates, since values can round to the edge of their support. So the
+    kernels are given a model whose unknowns are those coordinates, with the Jacobian as a factor.
+    """
+
+    def __init__(self, joint: Joint, reference: Mixture | None = None) -> None:
+        self.joint, self.reference = joint, reference
+        self._rebuild = Substitution()
+        self._factors: list[Factor] = []
+        self._continuous: list[Unknown] = []
+        self.discrete: list[Unknown] = []
+        self._free: dict[Node, Node] = {}
+        self._plans: dict[bool, Plan] = {}
+        for unknown in joint.unknowns:
+            self._add(unknown)
+        self._factors += [replace(f.map(self._rebuild), is_prior=False) for f in joint.factors]
+        self.slots = Port.packed([u.node for u in self._continuous + self.discrete])
+        self.size = Port.size(self.slots)
+        self.continuous = sum(u.node.size for u in self._continuous)
+        if not self.size:
+            raise ModelError("the model has no unknowns to sample")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Path, (self.joint, self.reference)
+
+    def _add(self, unknown: Unknown) -> None:
+        placed = unknown.map(self._rebuild)
+        if unknown.is_discrete:
+            self.discrete.append(placed)
+            self._free[placed.node] = unknown.node
+            return
+        transform, confined = placed.full_transform()
+        free = placeholder(unknown.name, transform.free_shape(unknown.node.shape))
+        value, log_jacobian = transform.constrain(free)
+        self._rebuild.rebuilt[unknown.node] = value
+        self._free[free] = unknown.full_transform()[0].unconstrain(unknown.node)
+        self._continuous.append(Unknown(unknown.name, free, Flat.dist()))
+        is_prior = self.reference is None
+        self._factors += [
+            replace(placed.prior_factor(), value=value, confined=confined, is_prior=is_prior),
+            Factor(unknown.name, None, log_jacobian, is_prior),
+        ]
+
+    @cached_property
+    def has_gradient(self) -> bool:
+        return self.continuous > 0 and not lacks_gradient(self.joint)
+
+    def plan(self, with_nuts: bool = False) -> Plan:
+        """Leaps; then Metropolis if there are discrete unknowns; then NUTS, if it is wanted."""
+        if with_nuts in self._plans:
+            return self._plans[with_nuts]
+        unknowns, factors = self._continuous + self.discrete, self._factors
+        if self.reference is not None:
+            position = mw.concatenate([mw.ravel(u.node) for u in self._continuous])
+            density = self.reference.expression(position)
+            factors = [
+                *factors,
+                Factor("reference", None, density, is_prior=True),
+                Factor("reference", None, -density),
+            ]
+        steps: list[Step] = [_Leaps([u.name for u in unknowns], {})]
+        if self.size > self.continuous:
+            steps.append(Metropolis([u.name for u in self.discrete], tune=False))
+        if with_nuts:
+            steps.append(NUTS([u.name for u in self._continuous], max_treedepth=_TREE_DEPTH))
+        disabled = self.joint.disabled | {"centring", "marginalisation"}
+        plan = Plan(Joint(unknowns, factors, {}, disabled=disabled), steps, tempered=True)
+        return self._plans.setdefault(with_nuts, plan)
+
+    def name_at(self, column: int) -> str:
+        return next(str(node.name) for node, offset in self.slots if column < offset + node.size)
+
+    def blank(self, count: int) -> np.ndarray:
+        """Room for particles: the coordinates, the two parts of the density, and the tally."""
+        return np.zeros((count, self.size + 3))
+
+    def particles_at(self, values: Mapping[Node, np.ndarray]) -> np.ndarray:
+        """From each unknown's values, with the points on axis 0. They have yet to be measured."""
+        count = len(next(iter(values.values())))
+        positions = evaluate_batch([self._free[node] for node, _ in self.slots], values, count)
+        particles = self.blank(count)
+        for (node, offset), position in zip(self.slots, positions, strict=True):
+            particles[:, offset : offset + node.size] = position.reshape(count, node.size)
+        return particles
+
+    def _coordinates(self, particles: np.ndarray) -> dict[Node, np.ndarray]:
+        return {
+            node: particles[:, offset : offset + node.size].reshape(len(particles), *node.shape)
+            for node, offset in self.slots
+        }
+
+    def outputs(self, var_names: Any) -> dict[str, Node]:
+        """What a trace is to record: everything, one variable, or a list of them."""
+        outputs = self.joint.outputs
+        if var_names is None:
+            return outputs
+        listed = [var_names] if isinstance(var_names, str | Node) else var_names
+        names = [getattr(variable, "name", variable) for variable in listed]
+        for name in set(names) - outputs.keys():
+            raise ModelError(
+                f"there is no variable {name!r} to record. {suggestion(name, outputs)}"
+            )
+        return {name: node for name, node in outputs.items() if name in names}
+
+    def recorder(self, outputs: Sequence[Node]) -> Function:
+        """Writes expressions of the model's unknowns from a walker's `values`."""
+        rebuilt = [self._rebuild(node) for node in outputs]
+        if noise := noise_of(self.joint):
+            return DrawingRecorder(self.plan().layout, rebuilt, noise)
+        return Function(Port(writes=Port.packed(rebuilt)), Port(reads=self.slots))
+
+    def evaluate(
+        self, expressions: Sequence[Node], particles: np.ndarray, seed: np.random.SeedSequence
+    ) -> list[np.ndarray]:
+        """Outputs of the model at each particle. Unknowns that were summed out are drawn."""
+        rng, count = np.random.default_rng(seed), len(particles)
+        inputs = {node: rng.random((count, *node.shape)) for node in noise_of(self.joint)}
+        rebuilt = [self._rebuild(node) for node in expressions]
+        return evaluate_batch(rebuilt, inputs | self._coordinates(particles), count)
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Exact draws from the reference, yet to be measured. Discrete unknowns keep their prior."""
+        if self.reference is None:
+            return self.particles_at(draw_prior(self.joint, count, rng).values)
+        particles = self.blank(count)
+        particles[:, : self.continuous] = self.reference.draw(rng, count)
+        if self.discrete:
+            batch, rows = Batch(count), np.arange(count)
+            batch.values = {
+                node: np.moveaxis(x, 0, -1) for node, x in self._coordinates(particles).items()
+                if node.kind == "float"
+            }  # fmt: skip
+            for unknown, (node, offset) in zip(
+                self.discrete, self.slots[len(self._continuous) :], strict=True
+            ):
+                # Where a prior's parameters are invalid, the particle is measured as impossible.
+                valid = holds(unknown.prior.conditions(), batch)
+                batch, rows = subset(batch, valid), rows[valid]
+                drawn = batch.values[node] = propose(unknown, batch, rng)
+                particles[rows, offset : offset + node.size] = drawn.reshape(node.size, -1).T
+        return particles
