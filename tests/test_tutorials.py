@@ -45,10 +45,15 @@ def test_coin(name, heads, tosses, mean, sd, interval):
 
     # The interval's mass and width converge as 1 / √n. Its place, being an argmin, only as n^-⅓.
     row = pm.summary(trace).loc["theta"]
-    ends, exact = row[["hdi_2.5%", "hdi_97.5%"]].to_numpy(), scipy.stats.beta(heads + 1, tosses - heads + 1)
+    ends, exact = (
+        row[["hdi_2.5%", "hdi_97.5%"]].to_numpy(),
+        scipy.stats.beta(heads + 1, tosses - heads + 1),
+    )
     mass_error = np.sqrt(0.95 * 0.05 / row["ess_tail"])
     assert np.diff(exact.cdf(ends)) == pytest.approx(0.95, abs=SIGMAS * mass_error)
-    assert np.diff(ends) == pytest.approx(np.diff(interval), abs=SIGMAS * mass_error / exact.pdf(interval[0]))
+    assert np.diff(ends) == pytest.approx(
+        np.diff(interval), abs=SIGMAS * mass_error / exact.pdf(interval[0])
+    )
     assert ends == pytest.approx(interval, abs=SIGMAS * sd * row["ess_tail"] ** (-1 / 3))
 
 

@@ -74,5 +74,3 @@ def linalg(pm):
     import pytensor.tensor as pt
 
     return pt.linalg
-
-

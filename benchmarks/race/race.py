@@ -25,7 +25,12 @@ from cases import CASES, Case, MissingDataError
 
 CHAINS, DRAWS = 4, 1000
 SETS = {"main": main_set, "second": second_set}
-TOY = Case(dict, lambda pm, _: pm.Normal("x", 0, 1), ("x",), "parameters { real x; } model { x ~ std_normal(); }")
+TOY = Case(
+    dict,
+    lambda pm, _: pm.Normal("x", 0, 1),
+    ("x",),
+    "parameters { real x; } model { x ~ std_normal(); }",
+)
 
 
 def built(pm, case, data):
@@ -35,13 +40,17 @@ def built(pm, case, data):
 
 
 def read(trace, case):
-    return [trace.posterior[v].values for v in case.watch], trace.sample_stats["diverging"].values.sum()
+    return [trace.posterior[v].values for v in case.watch], trace.sample_stats[
+        "diverging"
+    ].values.sum()
 
 
 def run_mixwell(case, data, seed):
     import mixwell as pm
 
-    return read(pm.sample(DRAWS, random_seed=seed, progressbar=False, model=built(pm, case, data)), case)
+    return read(
+        pm.sample(DRAWS, random_seed=seed, progressbar=False, model=built(pm, case, data)), case
+    )
 
 
 def run_nutpie(case, data, seed, **options):
@@ -49,7 +58,12 @@ def run_nutpie(case, data, seed, **options):
     import pymc as pm
 
     compiled = nutpie.compile_pymc_model(built(pm, case, data))
-    return read(nutpie.sample(compiled, draws=DRAWS, chains=CHAINS, seed=seed, progress_bar=False, **options), case)
+    return read(
+        nutpie.sample(
+            compiled, draws=DRAWS, chains=CHAINS, seed=seed, progress_bar=False, **options
+        ),
+        case,
+    )
 
 
 def run_stanli(case, data, seed, **options):
@@ -84,13 +98,18 @@ def worker(name, engine, seed, out):
 def measure(name, engine, seed, timeout):
     from arviz_stats.base import array_stats as stats
 
-    python = sys.executable if engine == "mixwell" else os.environ.get("PEERS_PYTHON", sys.executable)
+    python = (
+        sys.executable if engine == "mixwell" else os.environ.get("PEERS_PYTHON", sys.executable)
+    )
     with tempfile.TemporaryDirectory() as folder:
         command = [python, __file__, "--worker", name, engine, str(seed), f"{folder}/run.npz"]
         subprocess.run(command, check=True, capture_output=True, text=True, timeout=timeout)
         run = dict(np.load(command[-1]))
     columns = np.moveaxis(run.pop("draws"), 2, 0)
-    ess = min(stats.ess(columns, method="bulk").min(), stats.ess(columns, method="tail", prob=(0.05, 0.95)).min())
+    ess = min(
+        stats.ess(columns, method="bulk").min(),
+        stats.ess(columns, method="tail", prob=(0.05, 0.95)).min(),
+    )
     return run | {
         "ess": ess,
         "score": ess / run["seconds"],
@@ -104,9 +123,13 @@ def race(name, engines, seeds, timeout):
     results, scores = {}, {}
     for engine in engines:
         try:
-            runs = results[engine] = [measure(name, engine, seed + 1, timeout) for seed in range(seeds)]
+            runs = results[engine] = [
+                measure(name, engine, seed + 1, timeout) for seed in range(seeds)
+            ]
         except subprocess.SubprocessError as error:
-            reason = (getattr(error, "stderr", None) or "no answer in time").strip().splitlines()[-1]
+            reason = (
+                (getattr(error, "stderr", None) or "no answer in time").strip().splitlines()[-1]
+            )
             print(f"{name:15} {engine:15} failed: {reason}", flush=True)
             continue
         mid = {key: np.median([run[key] for run in runs]) for key in runs[0]}
@@ -120,20 +143,29 @@ def race(name, engines, seeds, timeout):
         return None
     ours, best = scores.pop("mixwell"), max(scores, key=scores.get)
     pairs = zip(results["mixwell"], results[best], strict=True)
-    z = np.median([np.max(abs(a["moments"] - b["moments"]) / np.hypot(a["errors"], b["errors"])) for a, b in pairs])
+    z = np.median(
+        [
+            np.max(abs(a["moments"] - b["moments"]) / np.hypot(a["errors"], b["errors"]))
+            for a, b in pairs
+        ]
+    )
     print(f"{name:15} {ours / scores[best]:.2f}x {best}, z {z:.1f}", flush=True)
     return ours / scores[best]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--set", choices=SETS, default="main")
     parser.add_argument("--cases")
     parser.add_argument("--engines", default="mixwell,stanli,stanli-dense")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=300)
     args = parser.parse_args()
-    in_set = [name for name, case in CASES.items() if case.build.__module__ == SETS[args.set].__name__]
+    in_set = [
+        name for name, case in CASES.items() if case.build.__module__ == SETS[args.set].__name__
+    ]
     ratios = []
     for name in args.cases.split(",") if args.cases else in_set:
         try:

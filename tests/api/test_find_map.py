@@ -40,7 +40,7 @@ def test_a_mode_on_the_boundary_can_start_a_chain():
 
 
 def test_a_density_without_a_maximum_is_reported():
-    with pm.Model(), pytest.warns(pm.ConvergenceWarning, match="no maximum"):
+    with pm.Model(), pytest.warns(pm.ConvergenceWarning, match="no maximum.*'spread'"):
         effects = pm.Normal("effects", 0, pm.HalfNormal("spread"), shape=8)
         pm.Normal("y", effects, 10, observed=np.arange(8))
         pm.find_MAP()

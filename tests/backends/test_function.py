@@ -23,7 +23,10 @@ def assert_matches_interpreter(inputs, output, arrays, rtol=1e-10):
 def test_an_index_out_of_range_is_reported_and_touches_nothing(bad, count, vector_width):
     table, index = placeholder("table", (5, 3)), placeholder("index", (count,), "int")
     total = mw.sum(table[index] ** 2) + mw.sum(mw.add_at(table[:, 0], index, 1.0) ** 2)
-    run, positions = compiled([table, index], [total, *gradient(total, [table])]), np.full(count, 4.0)
+    run, positions = (
+        compiled([table, index], [total, *gradient(total, [table])]),
+        np.full(count, 4.0),
+    )
     run(np.ones((5, 3)), positions)
     assert run.status == 0
     positions[-1] = bad
@@ -63,7 +66,12 @@ def test_linear_algebra_on_both_sides_of_the_switch_to_lapack(order, vector_widt
     arrays = [rng.normal(size=a.shape), rng.normal(size=b.shape)]
     matrix = a @ a.T + order * np.eye(order)
     factor = mw.cholesky(matrix)
-    results = [factor, mw.solve_triangular(factor, b, lower=True), mw.solve(matrix, b), mw.logdet(matrix)]
+    results = [
+        factor,
+        mw.solve_triangular(factor, b, lower=True),
+        mw.solve(matrix, b),
+        mw.logdet(matrix),
+    ]
     plain = arrays[0] @ arrays[0].T + order * np.eye(order)
     lower = np.linalg.cholesky(plain)
     expected = [lower, scipy.linalg.solve_triangular(lower, arrays[1], lower=True),
@@ -103,7 +111,9 @@ def test_scan_with_tuples_closures_and_a_scan_inside():
         return total
 
     total = mw.sum(levels[:, None] * vectors)
-    value, *slopes = compiled([xs, rate, matrix], [total, *gradient(total, [xs, rate, matrix])])(*arrays)
+    value, *slopes = compiled([xs, rate, matrix], [total, *gradient(total, [xs, rate, matrix])])(
+        *arrays
+    )
     assert value == pytest.approx(by_hand(*arrays), rel=1e-12)
     for got, want in zip(slopes, finite_differences(by_hand, arrays), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-8)

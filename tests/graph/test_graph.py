@@ -22,14 +22,18 @@ def test_indexing_means_what_numpy_means(key):
     np.testing.assert_array_equal(compiled([leaf], [leaf[key]])(array)[0], array[key], strict=True)
     counts = np.zeros(array.shape)
     np.add.at(counts, key, 1)
-    np.testing.assert_array_equal(gradient(mw.sum(leaf[key]), [leaf])[0].eval({leaf: array}), counts)
+    np.testing.assert_array_equal(
+        gradient(mw.sum(leaf[key]), [leaf])[0].eval({leaf: array}), counts
+    )
 
 
 # Integer orders only.
 _NOT_BY_DIFFERENCES = {"zeta", "stop_gradient"}
 
 
-@pytest.mark.parametrize("name", [n for n, op in OPS.items() if op.elementwise and n not in _NOT_BY_DIFFERENCES])
+@pytest.mark.parametrize(
+    "name", [n for n, op in OPS.items() if op.elementwise and n not in _NOT_BY_DIFFERENCES]
+)
 @pytest.mark.parametrize("length", [1, 11])
 def test_every_elementwise_operation(name, length):
     op, rng = OPS[name], np.random.default_rng(length)
@@ -61,6 +65,7 @@ TWO_ARGUMENTS = {
         (lambda x: mw.log(1 - mw.sigmoid(x)), 800.0, -800.0, -1.0),
         (lambda x: np.log(1 / (1 + np.exp(-x))), -800.0, -800.0, 1.0),
         (lambda x: mw.log(mw.exp(x)), 800.0, 800.0, 1.0),
+        (lambda x: mw.log(2 / mw.exp(x)), 800.0, np.log(2) - 800, -1.0),
         (lambda x: mw.log(1 + x), 1e-20, 1e-20, 1.0),
         (lambda x: mw.log(1 + mw.exp(x)), 800.0, 800.0, 1.0),
         (lambda x: mw.exp(x) - 1, 1e-20, 1e-20, 1.0),

@@ -24,7 +24,7 @@ SERIES = {
     "apart": autoregression(0.3, (4, 200, 3)) + np.arange(4)[:, None, None],
     "heavy tails far away": 1e6 + np.exp(3 * autoregression(0.5, (4, 400, 3))),
     "ties": np.round(autoregression(0.7, (4, 600, 3))),
-    "short": autoregression(0.2, (2, 9, 3)),
+    "short": autoregression(0.2, (4, 12, 3)),
 }
 
 
@@ -91,7 +91,10 @@ def test_trace_is_a_tree_that_also_pools_draws(trace):
 def test_summary(trace):
     table = pm.summary(trace, hdi_prob=0.9)
     assert list(table.index) == ["x[left]", "x[right]", "positive[0]", "positive[1]"]
-    assert " ".join(table.columns) == "mean sd hdi_5% hdi_95% mcse_mean mcse_sd ess_bulk ess_tail r_hat"
+    assert (
+        " ".join(table.columns)
+        == "mean sd hdi_5% hdi_95% mcse_mean mcse_sd ess_bulk ess_tail r_hat"
+    )
     np.testing.assert_allclose(table["mean"][:2], trace["x"].mean(0))
     np.testing.assert_allclose(table["ess_bulk"][:2], pm.ess(trace)["x"])
     np.testing.assert_allclose(table[["hdi_5%", "hdi_95%"]][:2], pm.hdi(trace, 0.9)["x"])

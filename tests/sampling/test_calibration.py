@@ -51,10 +51,14 @@ def test_true_values_rank_uniformly(simulate, capsys):
             truth, log_likelihood = simulate(rng)
             if not replication:
                 pm.explain()
-            trace = pm.sample(DRAWS, chains=1, thin=10, random_seed=rng, compute_convergence_checks=False)
+            trace = pm.sample(
+                DRAWS, chains=1, thin=10, random_seed=rng, compute_convergence_checks=False
+            )
         draws = {name: trace[name] for name in truth}
         points = [truth, *[{name: x[i] for name, x in draws.items()} for i in range(DRAWS)]]
-        table = np.array([np.hstack([*point.values(), log_likelihood(**point)]) for point in points])
+        table = np.array(
+            [np.hstack([*point.values(), log_likelihood(**point)]) for point in points]
+        )
         ranks.append((table[1:] < table[0]).sum(0))
     explained = capsys.readouterr().out
     assert "reduction of y" in explained and "centring" in explained

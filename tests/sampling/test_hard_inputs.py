@@ -51,7 +51,9 @@ def test_vague_priors_and_large_predictors(seed):
         pm.Normal("z", 0, tau=pm.Gamma("precision", 0.001, 0.001), observed=1000 * NOISE)
         posterior = pm.sample(random_seed=seed).posterior
     # With flat priors, the total rate is a gamma variable whatever the slope.
-    total = np.exp(posterior["a"].values[..., None] + posterior["b"].values[..., None] * year).sum(-1)
+    total = np.exp(posterior["a"].values[..., None] + posterior["b"].values[..., None] * year).sum(
+        -1
+    )
     assert_mean(total, counts.sum())
     assert_sd(total, counts.sum() ** 0.5)
     assert_mean(posterior["precision"], 50.001 / (0.001 + 0.5e6 * NOISE @ NOISE))
@@ -94,7 +96,11 @@ def test_a_start_is_found_under_a_hard_constraint():
 def test_chains_start_apart_and_a_list_of_starts_is_kept():
     with pm.Model():
         pm.Normal("x", 0, 100)
-        options = {"tune": 0, "step": pm.Metropolis(scaling=1e-9), "compute_convergence_checks": False}
+        options = {
+            "tune": 0,
+            "step": pm.Metropolis(scaling=1e-9),
+            "compute_convergence_checks": False,
+        }
         assert pm.sample(1, chains=16, random_seed=1, **options)["x"].std() > 30
         given = pm.sample(1, initvals=[{"x": value} for value in range(4)], **options)["x"]
         jittered = pm.sample(1, start={"x": 50}, **options)["x"]
@@ -121,9 +127,33 @@ def test_a_large_hierarchy_needs_no_square_matrix():
         effects = pm.Normal("effects", pm.Flat("mean"), pm.HalfFlat("spread"), shape=size)
         pm.Normal("y", effects, 1, observed=y)
         tracemalloc.start()
-        trace = pm.sample(400, chains=2, var_names=["mean", "spread"], random_seed=1, compute_convergence_checks=False)
+        trace = pm.sample(
+            400,
+            chains=2,
+            var_names=["mean", "spread"],
+            random_seed=1,
+            compute_convergence_checks=False,
+        )
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 8 * size**2 / 4
     assert_mean(trace.posterior["mean"], y.mean())
     assert_mean(trace.posterior["spread"] ** 2 + 1, y.var() * size / (size - 4))
+
+
+def test_tall_data_takes_about_one_gradient_for_each_draw():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=8000)
+    y = rng.poisson(np.exp(-4 + 0.5 * x))
+    with pm.Model():
+        a, b = pm.Flat("a"), pm.Flat("b")
+        pm.Poisson("y", pm.math.exp(a + b * x), observed=y)
+        trace = pm.sample(5000, random_seed=1)
+    assert trace.sample_stats["n_steps"].mean() < 1.2
+    # With a integrated out, b's density is a power of the total rate.
+    grid = np.linspace(0, 1, 1000)
+    logs = grid * (x @ y) - y.sum() * np.log(np.exp(np.outer(grid, x)).sum(1))
+    weights = np.exp(logs - logs.max())
+    mean = np.average(grid, weights=weights)
+    assert_mean(trace.posterior["b"], mean)
+    assert_sd(trace.posterior["b"], np.average((grid - mean) ** 2, weights=weights) ** 0.5)

@@ -8,6 +8,7 @@ import pytest
 from support import invariance_p_value
 
 import mixwell as pm
+from mixwell.kernels.metric import Metric
 from mixwell.sampling.plan import Plan
 
 COUNT = 6000
@@ -72,6 +73,19 @@ def test_nuts_is_invariant_when_many_steps_are_divided(tolerance):
 
     plan = Plan(constrained_model().freeze())
     assert invariance_p_value(plan, constrained_draws, prepare=coarsen) > PASSES
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+@pytest.mark.parametrize("rank", [0, 2, 8])
+def test_nuts_is_invariant_when_it_rotates_about_any_normal(depth, rank):
+    def rotate(chain):
+        (state,), rng = chain.kernels, np.random.default_rng(0)
+        directions = np.linalg.qr(rng.normal(size=(8, 8)))[0][:rank]
+        Metric(state.scale.copy(), directions, rng.uniform(0.7, 1.3, rank)).install(state)
+        state.rotates, state.centre, state.step, state.depth_limit = 1, 0.2, 1.2 / depth, depth
+
+    plan = Plan(constrained_model().freeze())
+    assert invariance_p_value(plan, constrained_draws, prepare=rotate) > PASSES
 
 
 @pytest.mark.parametrize("hastings", [True, False])

@@ -97,7 +97,11 @@ def test_a_chain_that_is_stopped_and_copied_goes_on_to_the_same_draws(steps, sto
 
 
 def draws_of(model, **options):
-    return pm.sample(300, model=model, compute_convergence_checks=False, **options).posterior["effects"].values
+    return (
+        pm.sample(300, model=model, compute_convergence_checks=False, **options)
+        .posterior["effects"]
+        .values
+    )
 
 
 def test_a_seed_fixes_the_draws_for_any_cores_and_from_any_thread():
@@ -111,14 +115,21 @@ def test_a_seed_fixes_the_draws_for_any_cores_and_from_any_thread():
 def test_streams_are_independent():
     model = hierarchy()
     generator = np.random.Generator(np.random.MT19937(1))
-    runs = [draws_of(model), draws_of(model), draws_of(model, random_seed=generator), draws_of(model, random_seed=generator)]
+    runs = [
+        draws_of(model),
+        draws_of(model),
+        draws_of(model, random_seed=generator),
+        draws_of(model, random_seed=generator),
+    ]
     assert len(np.unique([run[:, 0, 0] for run in runs])) == 16
 
 
 def test_thinning_keeps_every_third_draw():
     model = hierarchy()
     thinned = pm.sample(100, thin=3, model=model, random_seed=1, compute_convergence_checks=False)
-    np.testing.assert_array_equal(thinned.posterior["effects"], draws_of(model, random_seed=1)[:, 2::3])
+    np.testing.assert_array_equal(
+        thinned.posterior["effects"], draws_of(model, random_seed=1)[:, 2::3]
+    )
 
 
 def test_logp_and_grad_has_every_constant_and_no_jacobian():
@@ -126,7 +137,11 @@ def test_logp_and_grad_has_every_constant_and_no_jacobian():
 
     def by_scipy(mean, spread, effects, noise):
         norm = scipy.stats.norm.logpdf
-        priors = norm(mean) + scipy.stats.halfnorm.logpdf(spread) + scipy.stats.gamma.logpdf(noise, 5, scale=0.2)
+        priors = (
+            norm(mean)
+            + scipy.stats.halfnorm.logpdf(spread)
+            + scipy.stats.gamma.logpdf(noise, 5, scale=0.2)
+        )
         return priors + (norm(effects, mean, spread) + norm(np.arange(6), effects, noise)).sum()
 
     model, arrays = hierarchy(), [np.array(value) for value in point.values()]

@@ -69,6 +69,8 @@ def log_of_exponential(x: Node) -> Node | None:
         return ew.astype(x.args[0], float)
     if x.op is ew.sigmoid:
         return -ew.softplus(-x.args[0])
+    if x.op in (ew.multiply, ew.divide) and any(arg.op is ew.exp for arg in x.args):
+        return (ew.add if x.op is ew.multiply else ew.subtract)(*map(ew.log, x.args))
     if x.op is ew.sqrt:
         return 0.5 * ew.log(x.args[0])
     if x.op is SUM and x.args[0].op is ew.exp:

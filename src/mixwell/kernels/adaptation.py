@@ -3,7 +3,16 @@
 import math
 from typing import Any
 
-from mixwell.kernels.dynamics import begin, energy, force, leapfrog, point, position, record_of
+from mixwell.kernels.dynamics import (
+    LONGEST_ROTATION,
+    begin,
+    energy,
+    force,
+    leapfrog,
+    point,
+    position,
+    record_of,
+)
 from mixwell.kernels.state import evaluate
 from mixwell.native import EntryPoint, doubles, routine
 
@@ -58,6 +67,10 @@ def learn(k: Any) -> None:
     # Dividing steps is a costly rescue. Where it is needed often, a smaller step does better.
     k.step *= math.exp(gain * (k.acceptance_rate - 0.5 * k.was_refined - k.target_accept))
     k.was_refined = 0
+    if k.rotates:
+        # Left alone, NUTS would go on to half a turn: more work, and no more about the tails.
+        k.step = min(k.step, LONGEST_ROTATION)
+        k.depth_limit = 1 + int(max(math.log2(1.15 / k.step) + 1, 0.0))
     if k.acceptance_rate > 0.5 + 0.5 * max(k.target_accept, 0.96) and k.fits_scale:
         k.step *= 1.3
 

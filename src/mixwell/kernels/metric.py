@@ -20,8 +20,8 @@ class Metric:
     scale: np.ndarray
     directions: np.ndarray
     stretch: np.ndarray
-    # Whether position + gradient, which is 0 for a standard normal, is small in every direction.
-    nearly_normal: bool = False
+    # The mean, if position + gradient, which is 0 for a standard normal, is small in every direction.
+    centre_if_normal: np.ndarray | None = None
 
     @classmethod
     def diagonal(cls, scale: np.ndarray) -> "Metric":
@@ -148,8 +148,11 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
     if plenty:
         white, centre = fitted.mixed(x, -1), fitted.mixed(gradients.mean(0)[None] * scale, 1)
         residuals = white + fitted.mixed(g, 1)
-        of_draws, of_residuals = np.linalg.eigvalsh(np.stack([white.T @ white, residuals.T @ residuals]) / count)
+        of_draws, of_residuals = np.linalg.eigvalsh(
+            np.stack([white.T @ white, residuals.T @ residuals]) / count
+        )
         # Any smooth density looks normal from close up, or from far out on its flank.
-        explored = of_draws[0] > 0.25 * (1 - np.sqrt(size / count)) ** 2 and np.sum(centre**2) < size
-        fitted.nearly_normal = bool(explored and of_residuals[-1] < 0.25)
+        explored = of_draws[0] > 0.1 * (1 - np.sqrt(size / count)) ** 2 and np.sum(centre**2) < size
+        if explored and of_residuals[-1] < 0.25:
+            fitted.centre_if_normal = draws.mean(0) + scale * fitted.mixed(centre, 1)[0]
     return fitted

@@ -5,7 +5,6 @@ growing length follow, each ending in new coordinates and a new metric. Without 
 go on until the chain mixes well. A last window tunes the step.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -28,6 +27,9 @@ _ENOUGH_DRAWS = 15
 # A step is divided if its energy error exceeds the tolerance, at most this many times.
 _TOLERANCE, _HALVINGS = 1.5, 10
 
+# Below this many instructions, plain trajectories cost less than compiling, and give better draws.
+_DEAR_GRADIENT = 25_000
+
 # Given the state, a window's draws and their gradients, it changes the coordinates of all three.
 Recentre = Callable[[State, np.ndarray, np.ndarray], None]
 
@@ -37,7 +39,7 @@ def new_state(size: int, max_depth: int, target_accept: float) -> State:
     state = State(
         dynamics.RECORD,
         size,
-        **dict.fromkeys(["scale", "gradient", "buffer"], size),
+        **dict.fromkeys(["centre", "scale", "gradient", "buffer"], size),
         **dict.fromkeys(["directions", "weights", "mixing", "history"], 0),
         points=dynamics.POINTS * dynamics.point_size(stride),
         stack=nuts.stack_size(stride, max_depth),
@@ -105,20 +107,14 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     # Long trajectories may be for want of a full matrix, which a longer window could give.
     wants_more = steps_per_draw > 50 and len(history) < metric.draws_for_matrix(size) < _LONGEST / 2
     mixed = state.iteration > 3 * _FIRST_WINDOW and len(history) * share >= _ENOUGH_DRAWS
-    nearly_normal = new.nearly_normal and share > 0.05
+    if nearly_normal := new.centre_if_normal is not None and share > 0.05:
+        state.centre = new.centre_if_normal
     return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share)
 
 
-def _quarter_turn_depth(size: int, target_accept: float) -> int:
-    """The depth at which NUTS turns a normal posterior by a quarter, which gives independent draws.
-
-    Left alone it goes on to half a turn: twice the work, to learn nothing more about the tails.
-    """
-    step = 2.4 * math.sqrt(1 - target_accept) * (size / 4) ** -0.25
-    return max(2, 1 + math.ceil(math.log2(1.1 / step)))
-
-
-def steer(state: State, tune: int | None, work: float, recentre: Recentre | None) -> None:
+def steer(
+    state: State, tune: int | None, work: float, recentre: Recentre | None, may_rotate: bool
+) -> None:
     """Begin the next window of warm-up, or end it. Call when `iteration` reaches `window_end`.
 
     `work` is the cost of a gradient, in instructions.
@@ -160,9 +156,8 @@ def steer(state: State, tune: int | None, work: float, recentre: Recentre | None
     # A slow chain that keeps meeting stiff places has probably not met the stiffest yet.
     if state.refined_steps > 0.03 * state.history_count and found.independent_share < 0.2:
         state.target_accept = max(state.target_accept, 0.9)
-    # Where a gradient costs little, so does the longer path, and it sharpens the means.
-    shorten = found.nearly_normal and work > 2000
-    state.depth_limit = (
-        _quarter_turn_depth(state.size, state.target_accept) if shorten else state.max_depth
-    )
+    state.depth_limit = state.max_depth
+    if found.nearly_normal and may_rotate and work > _DEAR_GRADIENT:
+        state.rotates, state.needs_step_search, state.depth_limit = 1, 0, 1
+        state.step = dynamics.LONGEST_ROTATION
     _open_window(state, FINISHING, last if tune is None else tune - state.iteration)

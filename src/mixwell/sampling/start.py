@@ -94,7 +94,9 @@ class _Candidates:
                 & (low - (high - low) < near_origin)
                 & (near_origin < high + (high - low))
             )
-        return np.where(usable & ~origin_is_plausible & ~(self.desperate & (self.reach > 0)), drawn, near_origin)
+        return np.where(
+            usable & ~origin_is_plausible & ~(self.desperate & (self.reach > 0)), drawn, near_origin
+        )
 
 
 class _Overlay(dict[Node, np.ndarray]):

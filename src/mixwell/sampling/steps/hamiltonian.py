@@ -39,7 +39,9 @@ class _Hamiltonian(Step):
 
     def steer(self, update: Update, state: State, tune: int | None) -> None:
         recentre = partial(recentring.recentre, update.block) if update.block.effects else None
-        warmup.steer(state, tune, update.target.work, recentre)
+        # Whoever asks for smaller steps than usual gets the plain integrator.
+        may_rotate = isinstance(self, NUTS) and self.target_accept <= 0.8
+        warmup.steer(state, tune, update.target.work, recentre, may_rotate)
 
 
 class NUTS(_Hamiltonian):
