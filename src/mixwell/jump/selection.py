@@ -179,9 +179,9 @@ def _sample(
 
 def _standardised(X: Any, y: Any) -> np.ndarray:
     """The columns of X and then y, each centred and of length 1."""
-    if hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index):
-        if set(X.index) == set(y.index):
-            raise ValueError("X and y have the same labels in another order: align them first")
+    labelled = hasattr(X, "iloc") and hasattr(y, "iloc")
+    if labelled and not X.index.equals(y.index) and set(X.index) == set(y.index):
+        raise ValueError("X and y have the same labels in another order: align them first")
     arrays = {}
     for name, given in (("X", X), ("y", y)):
         with blaming(name):

@@ -88,10 +88,14 @@ def _move_along_axis(k: Any) -> float:
 def _move(k: Any) -> float:
     walks, jitter = uniform(k.generator) < _WALK_SHARE, normal(k.generator)
     exponent, spread = 0.5 * (k.freedom + k.size), k.freedom + dot(k.white, k.white, k.stride)
+    fresh = k.reach * math.exp(0.5 * jitter)
     if walks:
         kept, noise = 1.0, k.stride_length * math.exp(1.2 * jitter)
+    elif fresh > 1.5:
+        # An independent draw, which unlike a full step forgets how far out the chain is.
+        kept, noise = 0.0, math.sqrt(0.5 * k.freedom / gamma(k.generator, 0.5 * k.freedom))
     else:
-        fresh = min(1.0, k.reach * math.exp(0.5 * jitter))
+        fresh = min(1.0, fresh)
         kept = math.sqrt(1.0 - fresh * fresh)
         noise = fresh * math.sqrt(0.5 * spread / gamma(k.generator, exponent))
     for i in range(k.size):

@@ -18,28 +18,13 @@ from mixwell.native import EntryPoint, add_scaled, doubles, integers, padded, re
 
 # A predictor with less of its variance unexplained than this is collinear with the active ones.
 COLLINEAR = 1e-10
+_INTEGERS = (
+    "size stride most count gram log_odds generator rows active places "
+    "squares products chances rates totals"
+)
 RECORD = np.dtype(
     [(name, np.float64) for name in ("g", "exponent", "exploration")]
-    + [
-        (name, np.int64)
-        for name in [
-            "size",
-            "stride",
-            "most",
-            "gram",
-            "log_odds",
-            "generator",
-            "rows",
-            "active",
-            "places",
-            "count",
-            "squares",
-            "products",
-            "chances",
-            "rates",
-            "totals",
-        ]
-    ]
+    + [(name, np.int64) for name in _INTEGERS.split()]
 )
 _record_of = record_at(RECORD)
 

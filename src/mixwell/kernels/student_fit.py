@@ -45,7 +45,7 @@ def _newton(state: State) -> None:
     here, idle = state.position.copy(), 0
     logp = log_densities(state, here[None])[0]
     for _ in range(_NEWTON_ROUNDS):
-        if idle == 4 or (found := _quadratic(state, here, factor, logp)) is None:
+        if idle == 7 or (found := _quadratic(state, here, factor, logp)) is None:
             return
         curvatures, axes = np.linalg.eigh(found[1])
         agrees = curvatures.min() > 0.25 and curvatures.max() < 4
@@ -54,12 +54,15 @@ def _newton(state: State) -> None:
         trials = here + 0.5 ** np.arange(12)[:, None] * (found[0] @ whitening @ factor)
         heights = log_densities(state, trials)
         best = int(heights.argmax())
-        # A typical point lies about size / 2 below the mode. Smaller gains may lead down a funnel.
-        if heights[best] - logp > state.size + 8:
+        gain = heights[best] - logp
+        if gain > 0:
             here, logp = trials[best], heights[best]
+        # A typical point lies about size / 2 below the mode. Smaller gains may lead down a funnel,
+        # so the chain itself doesn't follow them.
+        if gain > state.size + 8:
             state.position = here
-        elif agrees:
-            install(state, trials[best] if heights[best] > logp else here, factor)
+        elif agrees and gain < 1:
+            install(state, here, factor)
             state.reach, state.freedom = 2.0, 10.0 + state.size
             return
         else:
