@@ -207,7 +207,7 @@ def test_an_index_may_be_out_of_range_only_where_the_model_rules_it_out():
         pm.Normal("y", table[pm.DiscreteUniform("k", [0, 1], [2, 2])], 1, observed=[1, 1])
         pm.Normal("u", table[pm.Truncated("n", pm.Poisson.dist(1), upper=2)], 1, observed=1)
         assert pm.sample(200, pm.Slice(), **UNCHECKED)["k"].max() == 2
-    with pm.Model(), pytest.raises(IndexError, match="'y'.*out of range"):
+    with pm.Model(), pytest.raises(IndexError, match=r"'y'.*out of range"):
         pm.Normal("y", table[pm.Binomial("k", 3, 0.01, shape=2)], 1, observed=[1, 1])
         pm.sample(step=pm.Gibbs(), **QUIET)
 
