@@ -42,6 +42,20 @@ def running_sums(y):
     pm.LogNormal("y", pm.math.concatenate([x[:1], pm.math.diff(x)]) + x.cumsum() / 4, 1, observed=y)
 
 
+@case(
+    "level: normal conditional of 5",
+    "noise: normal conditional of 5",
+    "v: inverse gamma",
+    blocks=[],
+)
+@case("level, rho: normal conditional of 6")
+def series(y):
+    first, v = pm.Normal.dist(0, 1), pm.InverseGamma("v", 5, 2)
+    level = pm.GaussianRandomWalk("level", 0.2, v**0.5, init_dist=first, shape=5)
+    noise = pm.AR("noise", pm.Normal("rho", 0.3, 0.2, shape=1), sigma=1, init_dist=first, shape=5)
+    pm.Normal("y", level + noise, 2, observed=y)
+
+
 @case("x: truncated normal conditional, in 2 passes", "u: truncated normal")
 def bounded(y):
     x, u = pm.TruncatedNormal("x", 0.5, 1, lower=0, upper=3, shape=4), pm.Uniform("u", -1, 2)
@@ -152,6 +166,12 @@ def logit(y):
 def unseen_counts(y):
     n = pm.Poisson("n", pm.Gamma("rate", 12, 2), shape=3)
     pm.Binomial("y", n[GROUP], pm.Beta("p", 3, 5), observed=y)
+
+
+@case("n: slice, one element at a time", "p: dirichlet")
+def counts_with_a_total(y):
+    n = pm.Multinomial("n", 9, pm.Dirichlet("p", [2.0, 3, 4]))
+    pm.Normal("y", n, 2, observed=y)
 
 
 @case("s: slice, all elements in one pass", "u: slice")

@@ -86,6 +86,12 @@ def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term
             pending.append(part(args[0], -1.0 if op is ew.negative else 1.0))
         elif op is ew.multiply and (fixed := [a for a in args if a.size == 1 and not depends(a)]):
             pending.append(part(args[args[0] is fixed[0]], fixed[0].reshape(())))
+        elif op is ew.divide and args[1].size == 1 and not depends(args[1]):
+            pending.append(part(args[0], 1.0 / args[1].reshape(())))
+        elif op is CONCATENATE:
+            pending += [Term(arg, weight) for arg in args if arg.size]
+        elif op is ew.where and args[2].equals(-inf):
+            pending += [Term(args[0], weight, is_test=True), part(args[1])]
         else:
             parts.append(term)
     return parts

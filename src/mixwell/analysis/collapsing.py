@@ -134,6 +134,6 @@ def as_labels(blankets: Blankets, unknown: Unknown, groups: Sequence[Conditional
         if not isinstance(conditional, Conjugate) or not (tally := _tally(conditional, reads)):
             return None
         tallies.append(tally)
-        terms += conditional.remainder
+        terms += conditional.remainder()
     sites = Sites(unknown.node, terms)
     return Labels(sites, tallies, centres) if len(sites.classes) == 1 else None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import mixwell.math as mw
 from mixwell.analysis.blanket import Blankets, Term, rows_of, split
-from mixwell.analysis.dependence import NOTHING, Dependence, numbered, padded_axes, summed_into
+from mixwell.analysis.dependence import NOTHING, depending_on, numbered, padded_axes, summed_into
 from mixwell.analysis.powers import LOG, LOG_COMPLEMENT, Basis, Form, Powers, basis_at
 from mixwell.distributions import FAMILIES
 from mixwell.distributions.domains import covariance, simplex
@@ -36,14 +36,14 @@ class Share:
 class Conjugate:
     """A conditional whose statistics, for each of `rows`, are sums of shares.
 
-    `remainder` is what is left of `factors` without the parts that involve the unknowns.
+    `remainder` gives what is left of `factors` without the parts that involve the unknowns.
     """
 
     unknowns: list[Unknown]
     rows: int
     shares: list[Share]
     factors: list[Factor]
-    remainder: list[Term]
+    remainder: Callable[[], list[Term]]
 
     @property
     def name(self) -> str:
@@ -73,7 +73,7 @@ class Conjugate:
 
     def marginal(self) -> list[Term]:
         """What stands for `factors` once the unknowns are integrated out."""
-        return self.remainder + [Term(part) for part in self.log_normaliser()]
+        return self.remainder() + [Term(part) for part in self.log_normaliser()]
 
 
 @dataclass(eq=False)
@@ -133,14 +133,14 @@ class Expansion:
     """The terms that bear on a positive unknown, each with its form if it has one."""
 
     def __init__(self, blankets: Blankets, leaf: Node, terms: Iterable[Term]) -> None:
-        self.leaf, reads = leaf, Dependence(leaf)
-        self.powers = Powers(leaf, reads, blankets.bounds)
+        self.leaf, depends = leaf, depending_on([leaf])
+        self.powers = Powers(leaf, depends, blankets.bounds)
         self.free: list[Term] = []
         self.tests: list[Term] = []
         self.formless: list[Term] = []
         self.forms: list[tuple[Term, Form]] = []
-        for term in split(terms, reads):
-            if not reads(term.value):
+        for term in split(terms, depends):
+            if not depends(term.value):
                 self.free.append(term)
             elif term.is_test:
                 self.tests.append(term)
@@ -209,7 +209,7 @@ def power_conditional(blankets: Blankets, unknown: Unknown) -> Conjugate | None:
         for term, form in found.forms:
             log, power = (form.coefficients.get(basis, constant(0.0)) for basis in (LOG, exponent))
             shares.append(_share(term, form, form.element, log / exponent, -power))
-        return GammaConditional([unknown], leaf.size, shares, factors, found.remainder(), exponent)
+        return GammaConditional([unknown], leaf.size, shares, factors, found.remainder, exponent)
 
     if not others <= ({LOG_COMPLEMENT} if on_unit else set()):
         return None
@@ -222,7 +222,7 @@ def power_conditional(blankets: Blankets, unknown: Unknown) -> Conjugate | None:
                 shares.append(_share(term, form, cell, form.coefficients[basis]))
     family = BetaConditional if on_unit else DirichletConditional
     return family(
-        [unknown], cells, shares, factors, found.remainder(), 2 if on_unit else leaf.shape[-1]
+        [unknown], cells, shares, factors, found.remainder, 2 if on_unit else leaf.shape[-1]
     )
 
 
@@ -330,7 +330,10 @@ def wishart_conditional(
         padded = [padded_axes(x, len(over) + k) for x, k in zip(amounts, (0, 0, 1, 2), strict=True)]
         return Share(over, row, padded)
 
-    factors, powers = blankets.factors(unknowns), Powers(leaf, Dependence(leaf), blankets.bounds)
+    factors, powers = (
+        blankets.factors(unknowns),
+        Powers(leaf, depending_on([leaf]), blankets.bounds),
+    )
     shares = [share(shape, numbered(shape), freedom, constant(0.0), mw.zeros(n), spread)]
     remainder = [Term(mw.broadcast_to(log_constant, shape))]
     # Sums of squares about a point near the data keep their digits.
@@ -375,7 +378,7 @@ def wishart_conditional(
         math.prod(shape),
         shares,
         factors,
-        remainder,
+        lambda: remainder,
         n,
         exponent,
         centre if mean else None,

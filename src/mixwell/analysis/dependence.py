@@ -6,7 +6,7 @@ can be updated in one pass. The answer may name elements that are not read, but 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -225,6 +225,19 @@ def products(node: Node) -> Node:
     if node.op is MATVEC:
         return mw.sum(a * mw.expand_dims(b, 1 - node.attrs[0]), node.attrs[0])
     return mw.sum(mw.expand_dims(a, -1) * mw.expand_dims(b, -3), -2)
+
+
+def depending_on(leaves: Iterable[Node]) -> Callable[[Node], bool]:
+    """A test of whether an expression depends on any of the leaves at all."""
+    known = dict.fromkeys(leaves, True)
+
+    def depends(output: Node) -> bool:
+        if output not in known:
+            for node in ancestors([output], stop=known.__contains__):
+                known.setdefault(node, any([known.get(arg) for arg in node.args]))
+        return known[output]
+
+    return depends
 
 
 class Dependence:

@@ -1,4 +1,4 @@
-"""Normal conditionals: of unknowns that enter only the means of normal factors, and only linearly.
+"""Normal conditionals: of unknowns that enter the log density only through squares of linear expressions.
 
 Probit and logit factors count as normal too, given one latent number for each of their rows
 (Albert and Chib 1993; Polson, Scott and Windle 2013).
@@ -16,16 +16,18 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.analysis.blanket import Blankets, Term
+from mixwell.analysis.blanket import Blankets, Term, split
 from mixwell.analysis.conjugacy import Conjugate, Share
-from mixwell.analysis.dependence import NOTHING, compact, padded_axes, summed_into
+from mixwell.analysis.dependence import NOTHING, compact, depending_on, padded_axes, summed_into
 from mixwell.analysis.linear import Linear, NotLinearError, Slopes, check_size, scalar_and_array
 from mixwell.distributions import FAMILIES, Distribution
-from mixwell.graph import Node, Shape, Substitution, as_node, constant, placeholder, placeholders
+from mixwell.distributions.domains import Domain
+from mixwell.graph import Node, Shape, Substitution, as_node, constant, placeholder
 from mixwell.graph import elementwise as ew
 from mixwell.graph.gradient import pull_back
 from mixwell.graph.indexing import GATHER
 from mixwell.graph.linalg import SOLVE
+from mixwell.graph.shapes import BROADCAST
 from mixwell.model import Factor, Unknown
 
 # A latent number costs time for each trial, so with more than this many a row slicing is faster.
@@ -60,7 +62,7 @@ class Quadratic:
         r, W = self.residual, self.precision
         if self.is_joint:
             return -(r @ W if W.ndim == 2 else mw.sum(W * r[..., None, :], -1))
-        return -(W * r) if self.pull is None else self.pull - W * r
+        return -mw.weighted(W, r) if self.pull is None else self.pull - W * r
 
 
 def _probit_predictor(p: Node) -> Node | None:
@@ -96,71 +98,84 @@ class Gaussian:
     ) -> None:
         self.blankets, self.unknowns, self._augment = blankets, unknowns, augment
         self.leaves = [unknown.node for unknown in unknowns]
-        self._own, self._linear = set(self.leaves), Linear(self.leaves)
-        self.size = self._linear.size
-        self.factors = blankets.factors(unknowns)
+        self._depends, linear = depending_on(self.leaves), Linear(self.leaves)
+        self.size, self.factors = linear.size, blankets.factors(unknowns)
         self.latents: list[Latent] = []
-        self.limits: list[Node] = []
-        if any(unknown.is_discrete or unknown.transform for unknown in unknowns):
-            raise NotLinearError
-        self.quadratics = [q for factor in self.factors if (q := self._quadratic(factor))]
-        self.slopes = [self._linear(quadratic.residual) for quadratic in self.quadratics]
+        self.limits = [limit for unknown in unknowns for limit in self._limits(unknown)]
+        self.quadratics = [q for factor in self.factors for q in self._quadratics(factor)]
+        self.slopes = [linear(quadratic.residual) for quadratic in self.quadratics]
 
     def _require_free(self, *nodes: Node) -> None:
-        if not self._own.isdisjoint(placeholders(nodes)):
+        if any(map(self._depends, nodes)):
             raise NotLinearError
 
-    def _quadratic(self, factor: Factor) -> Quadratic | None:
+    def _limits(self, unknown: Unknown) -> list[Node]:
+        support = unknown.prior.support
+        interval = type(support) is Domain and not (support.own_transform or support.obstacle)
+        if unknown.is_discrete or unknown.transform or not interval:
+            raise NotLinearError
+        if support.lower is None and support.upper is None:
+            return []
+        if len(self.unknowns) > 1:
+            raise NotLinearError
+        return [
+            mw.broadcast_to(default if bound is None else bound, unknown.node.shape)
+            for bound, default in ((support.lower, -math.inf), (support.upper, math.inf))
+        ]
+
+    def _quadratics(self, factor: Factor) -> Iterator[Quadratic]:
         distribution, value, weight = (
             factor.distribution,
             factor.value,
             self.blankets.weight(factor),
         )
-        if distribution is None or factor.constraint:
-            raise NotLinearError
-        family = type(distribution).__name__ if type(distribution) in FAMILIES.values() else ""
-        if family in ("HalfFlat", "Uniform", "HalfNormal", "Truncated", "TruncatedNormal"):
-            if self.leaves != [value] or factor is not self.blankets.priors[value]:
-                raise NotLinearError
-            self._require_free(*distribution.nodes())
-            support = distribution.support
-            self.limits = [
-                mw.broadcast_to(default if bound is None else bound, value.shape)
-                for bound, default in ((support.lower, -math.inf), (support.upper, math.inf))
-            ]
-            if family.startswith("Truncated"):
-                distribution = distribution.base
-                family = "Normal" if type(distribution) is FAMILIES["Normal"] else ""
-        if family in ("Flat", "HalfFlat", "Uniform"):
-            return None
-        if family in ("Normal", "HalfNormal", "LogNormal"):
-            self._require_free(distribution.sigma)
-            residual = (mw.log(value) if family == "LogNormal" else value) - vars(distribution).get(
-                "mu", 0.0
-            )
-            self._require_free(*[value] * (family == "LogNormal"))
-            scalar, array = scalar_and_array(distribution.sigma)
-            return Quadratic(residual, mw.weighted(weight, scalar**-2.0) * array**-2.0)
-        if family == "MvNormal":
+        family = type(distribution)
+        if distribution and family is FAMILIES["MvNormal"] and not factor.constraint:
             matrix = getattr(distribution, distribution.form)
             self._require_free(matrix)
             if distribution.form == "chol":
                 matrix = mw.tril(matrix) @ mw.tril(matrix).mT
             precision = matrix if distribution.form == "tau" else _inverse(matrix)
-            return Quadratic(value - distribution.mu, weight * precision, is_joint=True)
-        if (
-            self._augment
-            and family in ("Bernoulli", "Binomial")
-            and (latent := _latent(factor, distribution))
-        ):
+            yield Quadratic(value - distribution.mu, weight * precision, is_joint=True)
+        elif distribution and family in (FAMILIES["Bernoulli"], FAMILIES["Binomial"]):
+            if not (self._augment and (latent := _latent(factor, distribution))):
+                raise NotLinearError
             self._require_free(value)
             self.latents.append(latent)
             if latent.is_probit:
-                return Quadratic(
-                    latent.predictor, mw.astype(latent.trials, float), pull=latent.node
-                )
-            return Quadratic(latent.predictor, latent.node, pull=value - 0.5 * latent.trials)
-        raise NotLinearError
+                yield Quadratic(latent.predictor, mw.astype(latent.trials, float), pull=latent.node)
+            else:
+                yield Quadratic(latent.predictor, latent.node, pull=value - 0.5 * latent.trials)
+        else:
+            for term in split(self.blankets.terms([factor], self.leaves), self._depends):
+                if term.is_test:
+                    self._require_free(term.value)
+                for residual, multiple in self._squares(term.value, term.weight):
+                    yield Quadratic(mw.broadcast_to(residual, term.value.shape), -2.0 * multiple)
+
+    def _squares(self, node: Node, multiple: Node) -> Iterator[tuple[Node, Node]]:
+        """Pairs of r and c such that `multiple` times the node is Σ c r², but for what is free."""
+        op, args = node.op, node.args
+        if not self._depends(node):
+            return
+        if op is ew.square:
+            yield args[0], multiple
+        elif op in (ew.add, ew.subtract, ew.negative, BROADCAST):
+            for number, arg in enumerate(args):
+                negated = op is ew.negative or (op is ew.subtract and number == 1)
+                yield from self._squares(arg, -multiple if negated else multiple)
+        elif op is ew.where:
+            self._require_free(args[0])
+            yield from self._squares(args[1], mw.where(args[0], multiple, 0.0))
+            yield from self._squares(args[2], mw.where(args[0], 0.0, multiple))
+        elif op in (ew.multiply, ew.weighted, ew.divide):
+            inner, factor = args if op is ew.divide or self._depends(args[0]) else args[::-1]
+            self._require_free(factor)
+            yield from self._squares(
+                inner, multiple / factor if op is ew.divide else multiple * factor
+            )
+        else:
+            raise NotLinearError
 
     @cached_property
     def gradient(self) -> Node:
@@ -303,7 +318,7 @@ class Gaussian:
                 )
             )
         return NormalConditional(
-            [*self.unknowns], self.size, shares, self.factors, self.terms_at(centres)
+            [*self.unknowns], self.size, shares, self.factors, lambda: self.terms_at(centres)
         )
 
 

@@ -39,16 +39,17 @@ def check_size(count: int) -> None:
         raise NotLinearError
 
 
-def scalar_and_array(x: Node) -> tuple[Node, Node]:
+def scalar_and_array(x: Node, depth: int = 4) -> tuple[Node, Node]:
     """Two factors of x, so that the array is more likely to be fixed."""
     x = x.args[0] if x.op is BROADCAST else x
     if x.size == 1:
         return x.reshape(()), constant(1.0)
-    if x.op is ew.multiply or x.op is ew.divide:
-        (a, b), (c, d) = (
-            (y.reshape(()), constant(1.0)) if y.size == 1 else (constant(1.0), y) for y in x.args
-        )
-        return x.op(a, c), x.op(b, d)
+    if depth and x.op in (ew.multiply, ew.divide, ew.sqrt):
+        scalars, arrays = zip(*[scalar_and_array(arg, depth - 1) for arg in x.args], strict=True)
+        # Under a root, two negative factors would each give NaN.
+        if x.op is ew.sqrt:
+            return mw.sqrt(abs(scalars[0])), mw.sqrt(abs(arrays[0]))
+        return x.op(*scalars), x.op(*arrays)
     return constant(1.0), x
 
 

@@ -95,7 +95,7 @@ def draw_block(address: int, move: int) -> int:
         step[i] = (
             slopes[order[i]] - _inner(row + 8 * first, steps + 8 * first, i - first)
         ) * doubles(row)[i]
-        if not (0 < diagonal < math.inf and abs(step[i]) < math.inf):
+        if not (0 < diagonal < math.inf and pivot > -1e-3 * diagonal and abs(step[i]) < math.inf):
             k.status = k.status or IMPROPER
             return 0
     for i in range(n):

@@ -34,7 +34,7 @@ def densities(k: Any, m: Any, x: int, old: int, members: int, count: int, output
     if status == BAD_INDEX:
         for j in range(count):
             i = integers(members)[j]
-            if doubles(output)[i] == -math.inf:
+            if not doubles(output)[i] > -math.inf:
                 doubles(x)[i] = doubles(old)[i]
         status = compute(k, m, m.function, old + 8 * m.size)
     k.status = k.status or status

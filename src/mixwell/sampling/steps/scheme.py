@@ -63,11 +63,6 @@ class Scheme:
         self.exact, self.augment, self.width, self.tunes = exact, augment, width, tunes
 
     def _by_density(self, unknown: Unknown, terms: Sequence[Term]) -> Move:
-        if getattr(unknown.prior.support, "total", None) is not None:
-            raise ModelError(
-                f"the counts of {unknown.name!r} have a fixed total, so none can change alone: "
-                "write it as a chain of binomials, or give pm.Metropolis a proposal"
-            )
         if self.exact and (values := finite_values(self.blankets, unknown)):
             return enumeration_move(self.layout, unknown, terms, values)
         return slice_move(self.layout, self.blankets, unknown, terms, self.width, self.tunes)
