@@ -7,6 +7,7 @@ that record and those arrays, so copying them copies the kernel.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -83,6 +84,10 @@ class State:
         """An array that snapshots leave out."""
         array = vars(self)["_workspace"] = padded_zeros(length)
         self.workspace = array.ctypes.data
+
+    def linked(self, name: str, length: int) -> np.ndarray:
+        """A view of the doubles that one of the `LINKS` points to."""
+        return np.frombuffer((ctypes.c_double * length).from_address(getattr(self, name)))
 
     def __getattr__(self, name: str) -> Any:
         return self.arrays[name] if name in self.arrays else self.record[name].item()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.kernels import dynamics, metric, nuts
+from mixwell.kernels import dynamics, metric, nuts, shortcut
 from mixwell.kernels.climb import climb
 from mixwell.kernels.metric import Metric
 from mixwell.kernels.state import State
@@ -112,6 +112,12 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share)
 
 
+def _rotate(state: State) -> None:
+    state.rotates, state.step, state.depth_limit = 1, dynamics.LONGEST_ROTATION, 1
+    state.fits_scale = state.needs_step_search = 0
+    state.max_halvings = _HALVINGS
+
+
 def steer(
     state: State, tune: int | None, work: float, recentre: Recentre | None, may_rotate: bool
 ) -> None:
@@ -129,6 +135,13 @@ def steer(
         return
     if state.stage == STARTING:
         _start(state)
+        is_tall = work > max(_DEAR_GRADIENT, 1000 * state.size) and state.size <= 300
+        if is_tall and may_rotate and tune is None and not recentre:
+            with np.errstate(all="ignore"):
+                if shortcut.fit_normal(state, work):
+                    _rotate(state)
+                    _open_window(state, FINISHING, _LAST_WINDOW)
+                    return
         first = _FIRST_WINDOW if tune is None else min(tune // 3, max(_FIRST_WINDOW, tune // 12))
         _open_window(state, APPROACHING, first)
         return
@@ -158,6 +171,5 @@ def steer(
         state.target_accept = max(state.target_accept, 0.9)
     state.depth_limit = state.max_depth
     if found.nearly_normal and may_rotate and work > _DEAR_GRADIENT:
-        state.rotates, state.needs_step_search, state.depth_limit = 1, 0, 1
-        state.step = dynamics.LONGEST_ROTATION
+        _rotate(state)
     _open_window(state, FINISHING, last if tune is None else tune - state.iteration)

@@ -1,7 +1,5 @@
 """Fits the centring of a block's effects to a window of warm-up."""
 
-import ctypes
-
 import numpy as np
 
 from mixwell.graph import Node
@@ -12,7 +10,7 @@ from mixwell.sampling.target import Block
 
 def recentre(block: Block, state: State, draws: np.ndarray, gradients: np.ndarray) -> None:
     """Set new settings, and restate the window and the position, its last draw, under them."""
-    values = np.ctypeslib.as_array((ctypes.c_double * block.layout.size).from_address(state.values))
+    values = state.linked("values", block.layout.size)
     offsets = dict([*block.slots, *block.settings, *block.layout.slots])
 
     def part(array: np.ndarray, node: Node) -> np.ndarray:
