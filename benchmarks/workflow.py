@@ -75,6 +75,12 @@ CALLS = {
     "summary": summary,
 }
 
+# Loading the libraries is paid once in a process, and a fit has paid it already.
+with pm.Model():
+    pm.StudentT("y", nu=4, mu=pm.Cauchy("a", 0, 1), observed=[1.0, 2.0])
+    for call in CALLS.values():
+        call(trace_of({"a": ()}))
+
 for name in sys.argv[2:] or ["line", "grouped", "logistic", "counts", "dense"]:
     with pm.Model():
         trace = trace_of(globals()[name]())

@@ -242,3 +242,7 @@ def test_prior_draws_with_invalid_parameters_are_replaced():
     with pm.Model(), pytest.warns(UserWarning, match="'y' invalid parameters"):
         pm.Normal("y", 0, pm.Normal("s"), observed=1.0)
         assert follows(pm.sample_prior_predictive(2000, random_seed=0)["s"], stats.halfnorm)
+
+
+def test_counts_beyond_any_integer_type_come_as_floats():
+    assert pm.draw(pm.Poisson.dist(1e30), 3) == pytest.approx(1e30)

@@ -203,10 +203,10 @@ def _taken_from_trace(
     if absent := {u.node for u in model.unknowns if u.name not in draws}:
         volatile = changed | set(redrawn.values()) | set(model.observations)
         for node in model.deterministics:
-            if node.name in draws and draws.shape_of(node.name) == current_lengths(node):
+            if (name := str(node.name)) in draws and draws.shape_of(name) == current_lengths(node):
                 sources = set(lineage([node], taken))
                 if sources & absent and not sources & volatile:
-                    taken[node] = node.name
+                    taken[node] = name
     return taken
 
 

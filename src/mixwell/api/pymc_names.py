@@ -65,7 +65,7 @@ _LACKING = {
         sample_ppc fast_sample_posterior_predictive vectorize_over_posterior
     """,
     "A Trace is in ArviZ's layout already.": """
-        to_inference_data predictions_to_inference_data trace_to_dataframe backends
+        to_inference_data predictions_to_inference_data trace_to_dataframe
     """,
     "Models are compiled by mixwell itself: see model.logp_and_grad and .eval().": """
         pytensorf compile compile_fn compile_pymc gradient hessian hessian_diag jacobian inputvars
@@ -80,10 +80,11 @@ _LACKING = {
         extract stats
     """,
     "Give its log density to pm.CustomDist or pm.Potential.": """
-        PolyaGamma Simulator EulerMaruyama GARCH11 KroneckerNormal MatrixNormal CAR RandomWalk
-        StickBreakingWeights MvGaussianRandomWalk MvStudentTRandomWalk OrderedMultinomial
-        DiscreteWeibull SkewStudentT Rice Moyal ExGaussian AsymmetricLaplace Kumaraswamy
-        Continuous Discrete Distribution
+        PolyaGamma Simulator Continuous Discrete Distribution
+    """,
+    "It is one of PyMC's internals.": """
+        BaseModel FrozenModel blocking compile_forward_sampling_function data exceptions func_utils
+        initial_point progress_bar smc tuning util vartypes
     """,
     "Read the file with pandas.": "get_data",
 }

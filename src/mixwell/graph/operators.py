@@ -106,8 +106,7 @@ class Operators:
         raise TypeError(
             "a model variable has no value while the model is being built, so it can't be a "
             "Python number: use the functions of pm.math, and to index an array by it, "
-            "pm.math.as_tensor(array)[variable]. A Polars column or a masked array goes on "
-            "the right of an operator: variable * column"
+            "pm.math.as_tensor(array)[variable]. To multiply a table by it, use pm.math.dot"
         )
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:

@@ -66,13 +66,13 @@ def set_data(
     `coords` gives dimensions new labels. One whose length changes without them counts from 0.
     """
     model, coords = current_model(model), coords or {}
-    leaves = {node.name: node for node in model.data_vars}
+    leaves = {str(node.name): node for node in model.data_vars}
     contents: dict[Node, Node] = {}
     lengths: dict[str, tuple[int, str]] = {}
     for key, value in new_data.items():
-        name = key.name if isinstance(key, Node) else key
+        name = str(key.name if isinstance(key, Node) else key)
         if name not in leaves:
-            hint = suggestion(str(name), map(str, leaves))
+            hint = suggestion(name, leaves)
             raise ModelError(f"the model has no pm.Data named {name!r}. {hint}")
         with model:
             new = contents[leaves[name]] = _new_contents(leaves[name], value)

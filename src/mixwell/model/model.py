@@ -159,6 +159,13 @@ class Model(Dimensions):
                     outdated.add(f"{name}_observed")
         return [leaf for leaf in self.observations if leaf.name and leaf.name not in outdated]
 
+    def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
+        """Replace the contents of one `pm.Data`, as `pm.set_data` does."""
+        # That module imports this one.
+        from mixwell.model.data import set_data
+
+        set_data({name: values}, self, coords=coords)
+
     def check_name(self, name: str) -> None:
         if not isinstance(name, str) or not name:
             raise TypeError(

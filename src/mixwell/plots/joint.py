@@ -52,7 +52,7 @@ def plot_pair(
     axes = np.full((side, side), None)
     diverged = divergences_of(trace, coords) if divergences else None
     stride = -(-shown[0][1].size // _MOST_POINTS)
-    for row, column in zip(*np.tril_indices(side), strict=True):
+    for row, column in np.transpose(np.tril_indices(side)).tolist():
         (x_label, x), (y_label, y) = shown[column], shown[row + skipped]
         above = axes[column, column]
         panel = axes[row, column] = figure.add_subplot(

@@ -108,7 +108,7 @@ class _BulkGenerator(np.random.Generator):
     def random(self, size: Any = None) -> Any:  # type: ignore[override]
         return self._filled(bulk.fill_uniform, _by_draw(size))
 
-    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:  # type: ignore[override]
+    def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         if size is None or not 0 <= np.min(lam) <= np.max(lam) < 1e9:
             return super().poisson(lam, size)
         means = _by_draw(size)
@@ -180,7 +180,15 @@ def simulate(
                 if node in compiled and node.kind == "float" and node not in batch.values:
                     compiled[node].fill(batch, results[name][chunk])
                 else:
-                    results[name][chunk] = np.moveaxis(batch(node), -1, 0)
+                    with np.errstate(invalid="raise"):
+                        results[name][chunk] = np.moveaxis(batch(node), -1, 0)
 
-    _run(work, len(chunks), progressbar)
+    try:
+        _run(work, len(chunks), progressbar)
+    except FloatingPointError:
+        # A vague prior can give counts beyond any integer type.
+        results = {
+            name: np.empty(x.shape) if x.dtype.kind == "i" else x for name, x in results.items()
+        }
+        _run(work, len(chunks), progressbar)
     return results
