@@ -13,6 +13,7 @@ from mixwell.graph import Node, evaluate, gradient, placeholder
 from mixwell.graph.interpret import Batch
 from mixwell.model import Factor, Unknown
 from mixwell.sampling.chain import Chain, explain_bad_index, point_at
+from mixwell.sampling.feasible import feasible_counts
 from mixwell.sampling.plan import Plan
 
 # Each round offers a chain this many candidates: first draws from the prior, then points near the
@@ -157,13 +158,14 @@ def place_chains(
     )
 
     waiting = list(range(len(chains)))
+    counts: list[dict[str, np.ndarray]] = [{} for _ in chains]
     for round_number in range(_ROUNDS):
         candidates = _Candidates(rng, len(waiting), round_number)
         for unknown in joint.unknowns:
             with blaming(unknown.name):
                 candidates.add(
                     unknown,
-                    [given[i].get(unknown.name) for i in waiting],
+                    [(counts[i] | given[i]).get(unknown.name) for i in waiting],
                     shared and len(chains) > 1,
                 )
         for effect in (e for u in plan.updates for e in u.block.effects if not e.starts_as_written):
@@ -192,6 +194,8 @@ def place_chains(
                 waiting.remove(number)
         if not waiting:
             return
+        for i in waiting if round_number % 10 == 1 else ():
+            counts[i] = feasible_counts(joint, point_at(plan, chains[i].values), given[i], rng)
     _explain_no_start(plan, chains[waiting[0]].values, given[waiting[0]])
 
 
