@@ -1,4 +1,8 @@
-from mixwell.jump.birth_death import sample_birth_death
-from mixwell.jump.selection import select_variables
+"""Reversible jump and variable selection."""
 
-__all__ = ["sample_birth_death", "select_variables"]
+from mixwell.jump.birth_death import sample_birth_death
+from mixwell.jump.reversible import sample_rj
+from mixwell.jump.selection import select_variables
+from mixwell.jump.written import Jump
+
+__all__ = ["Jump", "sample_birth_death", "sample_rj", "select_variables"]
