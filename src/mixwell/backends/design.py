@@ -6,11 +6,17 @@ gradient X.T @ g finds it still in the cache, so the matrix crosses the memory b
 
 from collections.abc import Callable
 
+from functools import reduce
+
 import numpy as np
 
 from mixwell.backends.ir import INT, Value
-from mixwell.backends.memory import SMALL, Array, padded_zeros, round_up
+from mixwell.backends.memory import LONG, Array, padded_zeros, round_up
 from mixwell.backends.nest import Nest, fill
+
+_CHAINS = 4
+# In elements. A prefetch past the end of the matrix does nothing.
+_PREFETCH_DISTANCE = 1024
 
 
 def tiles(matrix: np.ndarray, width: int) -> np.ndarray:
@@ -27,33 +33,46 @@ class Design:
 
     def __init__(self, nest: Nest, tiled: Value, columns: int) -> None:
         self.nest, self.columns = nest, columns
+        self._is_large = nest.shape[0] >= LONG
         self.tile = nest.builder.address(tiled, nest.position(0) * nest.memory.integer(columns))
 
-    def _column(self, number: Value) -> Value:
+    def _column(self, number: Value, line: int) -> Value:
+        """One column of the tile. Each of the two passes also asks for half of a later tile, so
+        that memory stays busy while the rows' arithmetic is done.
+        """
         builder, width = self.nest.builder, self.nest.width
+        at = builder.address(self.tile, number * width)
+        if self._is_large and 8 * line < width:
+            ahead = builder.address(at, _PREFETCH_DISTANCE + 8 * line)
+            for_reading = [builder.literal(code, "i32") for code in (0, 3, 1)]
+            builder.effect(builder.call_text("llvm.prefetch.p0", "void", [ahead, *for_reading]))
         # Read afresh, since holding a tile in registers between its two uses would spill it.
-        return builder.reload(builder.address(self.tile, number * width), width)
+        return builder.reload(at, width)
 
-    def _each_column(self, step: Callable[[Value, Value], Value], first: Value) -> Value:
-        """Fold over the columns, in a loop unless they are few."""
-        builder = self.nest.builder
-        if self.columns <= SMALL // 4:
-            for number in range(self.columns):
-                first = step(builder.literal(number, INT), first)
-            return first
-        with builder.loop(self.nest.memory.integer(self.columns)) as loop:
-            current = loop.carry(first)
-            loop.update(current, step(loop.counter, current))
-        return current
+    def _each_column(self, step: Callable[[Value, Value], Value], first: Value) -> list[Value]:
+        """Fold over the columns in several chains, which don't wait for each other."""
+        builder, chains = self.nest.builder, [first] * min(_CHAINS, -(-self.columns // 4))
+        looped = self.columns - self.columns % _CHAINS if self.columns > 2 * _CHAINS else 0
+        if looped:
+            with builder.loop(self.nest.memory.integer(looped), _CHAINS) as loop:
+                chains = [loop.carry(first) for _ in range(_CHAINS)]
+                for number, chain in enumerate(chains):
+                    loop.update(chain, step(loop.counter + number, chain))
+        for number in range(looped, self.columns):
+            chain = number % len(chains)
+            chains[chain] = step(self.nest.memory.integer(number), chains[chain])
+        return chains
 
     def times(self, vector: Array) -> Value:
         builder, memory = self.nest.builder, self.nest.memory
 
         def step(number: Value, total: Value) -> Value:
             weight = builder.load(memory.start(memory.row(vector, number)))
-            return builder.fma(self._column(number), weight, total)
+            return builder.fma(self._column(number, 0), weight, total)
 
-        return self._each_column(step, builder.literal(0.0, width=self.nest.width))
+        return reduce(
+            Value.__add__, self._each_column(step, builder.literal(0.0, width=self.nest.width))
+        )
 
     def transposed_times(self, weights: Value) -> Array:
         """Each column keeps a vector of partial sums, which are added up after the loop."""
@@ -70,7 +89,9 @@ class Design:
 
         def step(number: Value, unused: Value) -> Value:
             at = builder.address(partial, number * width)
-            builder.store(builder.fma(self._column(number), weights, builder.reload(at, width)), at)
+            builder.store(
+                builder.fma(self._column(number, 1), weights, builder.reload(at, width)), at
+            )
             return unused
 
         def finish() -> None:
