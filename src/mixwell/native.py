@@ -7,7 +7,6 @@ count no references, and compile in a fraction of the time.
 import hashlib
 import operator
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable

@@ -26,6 +26,8 @@ __all__ = ["sample_many"]
 
 # A task on an executor has up to this many data sets, as long as there are that many tasks too.
 _BATCH = 32
+# Most of a small fit is Python, which threads can't share out. Processes take a second to start.
+_WORTH_PROCESSES = 200
 Batch = Sequence[tuple[Any, np.random.SeedSequence]]
 
 
@@ -136,8 +138,9 @@ def sample_many(
     """Fit `build(data)` to each data set. Returns a list of traces, or a dictionary for one.
 
     build: returns a `pm.Model`, or just declares the variables.
-    executor: a Dask `Client` or a `concurrent.futures.Executor`; by default, threads here.
-    cores: how many such threads; on an executor, threads for each fit, by default one.
+    executor: a Dask `Client` or a `concurrent.futures.Executor`. By default they run on this
+        machine: on threads, or from 200 data sets on in worker processes.
+    cores: how many to use; on an executor, how many for each fit, by default one.
     options: passed on to `pm.sample`.
 
     A data set that fails has its exception in place of a trace. Each fit's draws depend on the
@@ -156,6 +159,10 @@ def sample_many(
     cores = None if cores is None else check_count("cores", cores, 1)
     options |= {"draws": draws, "progressbar": False}
 
+    if executor is None and len(items) >= _WORTH_PROCESSES and (cores or available_cores()) > 1:
+        import loky
+
+        executor, cores = loky.get_reusable_executor(cores or available_cores()), 1
     if executor is None:
         cores, interrupt = cores or available_cores(), threading.Event()
         fitter = _Fitter(build, options | {"cores": max(1, cores // max(len(items), 1))})

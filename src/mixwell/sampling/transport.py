@@ -3,6 +3,9 @@
 import importlib
 import io
 import sys
+import types
+from functools import cache
+from importlib.machinery import PathFinder
 from typing import Any
 
 import cloudpickle
@@ -25,6 +28,15 @@ def _node(_ancestors: list[Node], op: Op, args: tuple[Node, ...], attrs: tuple[A
     node = Node(op, args, attrs, attrs[0].contents.lengths, attrs[0].contents.kind)
     node.resizable = True
     return node
+
+
+@cache
+def _send_by_value_unless_importable(name: str) -> None:
+    """A module that was loaded from a file off `sys.path`, as tests may be, is lost on a worker."""
+    package, module = name.partition(".")[0], sys.modules.get(name)
+    own = package in ("mixwell", *sys.stdlib_module_names)
+    if not own and hasattr(module, "__file__") and not PathFinder.find_spec(package):
+        cloudpickle.register_pickle_by_value(module)
 
 
 class _Packer(cloudpickle.Pickler):
@@ -54,6 +66,8 @@ class _Packer(cloudpickle.Pickler):
             return _global, self._names[id(item)]
         if type(item) is Op and OPS.get(item.name) is item:
             return _operation, (item.name,)
+        if isinstance(item, types.FunctionType | type):
+            _send_by_value_unless_importable(str(item.__module__))
         return super().reducer_override(item)
 
 

@@ -1,0 +1,59 @@
+"""Sampling in whatever process a user has: with threads, in a notebook, with nowhere to write."""
+
+import gc
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numba.core.caching
+import threadpoolctl
+
+import mixwell as pm
+from mixwell.backends import Function
+from mixwell.native import EntryPoint
+
+
+def test_one_model_from_several_threads(line, assert_same_draws):
+    def fit(seed):
+        return pm.sample(model=model, random_seed=seed, compute_convergence_checks=False)
+
+    model = line(discrete=True)
+    serial, before = [*map(fit, range(6))], threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(6) as threads:
+        for trace, expected in zip(threads.map(fit, range(6)), serial, strict=True):
+            assert_same_draws(trace, expected)
+    assert threadpoolctl.threadpool_info() == before
+
+
+def test_a_trace_keeps_neither_its_model_nor_its_code(line):
+    def functions():
+        gc.collect()
+        return sum(type(item) is Function for item in gc.get_objects())
+
+    before, model = functions(), line()
+    trace, reference = pm.sample(model=model, random_seed=1), weakref.ref(model)
+    del model
+    assert functions() <= before and reference() is None and len(trace["s"]) == 4000
+
+
+def test_kernels_compile_with_no_cache_directory(monkeypatch):
+    def read_only(_):
+        raise PermissionError
+
+    def twice(x):
+        return 2 * x
+
+    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", read_only)
+    assert EntryPoint(twice)(21) == 42
+
+
+def test_a_plain_fit_imports_nothing_for_long_runs():
+    script = """
+import sys, mixwell as pm
+with pm.Model():
+    pm.Normal("x")
+    pm.sample(random_seed=1)
+print(*{"jax", "distributed", "loky", "h5py", "mixwell.sampling.checkpoint"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
