@@ -1,3 +1,6 @@
+import signal
+import threading
+
 import numpy as np
 import pytest
 
@@ -31,3 +34,11 @@ def assert_same_draws():
                 np.testing.assert_array_equal(trace[title][name].values, array.values, strict=True)
 
     return check
+
+
+@pytest.fixture
+def press_ctrl_c():
+    """A process that was started in the background ignores the signal, so the handler is set here."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    signal.signal(signal.SIGINT, before)

@@ -33,7 +33,9 @@ KERNELS = [name for name in steps.__all__ if name not in ("Step", "Update") and 
 
 
 @pytest.mark.parametrize("kernel", [None, "mixed", *KERNELS])
-def test_every_kernel_resumes_from_every_save(kernel, line, tmp_path, monkeypatch, assert_same_draws):
+def test_every_kernel_resumes_from_every_save(
+    kernel, line, tmp_path, monkeypatch, assert_same_draws
+):
     """A copy of the directory is what a kill would leave, so one is taken after many slices."""
     copies, slice_of = [], checkpoint.Checkpoint.slice_of
 

@@ -116,13 +116,13 @@ def test_a_fault_in_every_fit_is_raised():
         pm.sample_many(counts, [[1]], chain=2)
 
 
-def test_ctrl_c_returns_the_fits_so_far():
-    main, released = threading.get_ident(), threading.Event()
+def test_ctrl_c_returns_the_fits_so_far(press_ctrl_c):
+    released = threading.Event()
 
     def build(y):
         if y == [3]:
-            signal.pthread_kill(main, signal.SIGINT)
-            released.wait()
+            press_ctrl_c()
+            released.wait(30)
         counts(y)
 
     with pytest.warns(UserWarning, match="interrupted"):

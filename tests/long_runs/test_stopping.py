@@ -1,5 +1,3 @@
-import signal
-import threading
 import time
 
 import numpy as np
@@ -77,13 +75,13 @@ def test_a_run_that_outgrows_memory_returns_what_it_has(line, monkeypatch):
 
 
 @pytest.mark.parametrize("saved", [False, True])
-def test_ctrl_c_returns_the_draws_so_far(saved, tmp_path, assert_same_draws):
-    calls, main = [0], threading.get_ident()
+def test_ctrl_c_returns_the_draws_so_far(saved, press_ctrl_c, tmp_path, assert_same_draws):
+    calls = [0]
 
     def proposal(rng, x):
         calls[0] += 1
         if calls[0] == 500:
-            signal.pthread_kill(main, signal.SIGINT)
+            press_ctrl_c()
         time.sleep(1e-4 * (calls[0] < 1000))
         return x + rng.normal(), 0.0
 

@@ -97,6 +97,9 @@ def _gather(
                         results.update(zip(places, task.result(), strict=True))
                 show()
     except KeyboardInterrupt:
+        for task, places in tasks.items():
+            if task.done() and not task.exception():
+                results.update(zip(places, task.result(), strict=True))
         if not results:
             raise
     finally:

@@ -78,7 +78,7 @@ _AS_IN_NUMPY = """
     exp expm1 log log1p logaddexp sin cos tan arcsin arccos arctan arctan2
     sinh cosh tanh arcsinh arccosh arctanh matmul
 """
-_AS_IN_SCIPY = "erf erfc ndtri gammaln digamma zeta"
+_AS_IN_SCIPY = "erf erfc ndtri gammaln digamma zeta i0e i1e"
 _OF_ARRAYS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _AS_IN_NUMPY.split()},
     **{name: getattr(special, name) for name in _AS_IN_SCIPY.split()},

@@ -54,18 +54,19 @@ def problems_of(run: Run, model: Model) -> list[str]:
     columns = np.arange(rows.shape[2])
     if isinstance(rows, DiskRows):
         columns, rows, statistics = _worst_part(rows, statistics)
-    continuous = {u.name for u in plan.joint.unknowns if not u.is_discrete}
-    firsts = [
-        at for name, (_, at) in zip(plan.outputs, plan.row, strict=True) if name in continuous
-    ]
-    is_first = np.zeros(run.rows.shape[2] + 1, bool)
-    is_first[firsts] = True
+    placed = dict(zip(plan.outputs, plan.row, strict=True))
+    must_move = np.zeros(run.rows.shape[2] + 1, bool)
+    for unknown in plan.joint.unknowns:
+        if unknown.name in placed and unknown.node.size and not unknown.is_discrete:
+            must_move[placed[unknown.name][1]] = True
+    variables = {name: (at, x.shape, x.kind != "float") for name, (x, at) in placed.items()}
     label = labeller(plan, model)
     return find_problems(
         rows,
         _statistics(plan, statistics),
         lambda i: label(int(columns[i])),
-        set(np.flatnonzero(is_first[columns]).tolist()),
+        set(np.flatnonzero(must_move[columns]).tolist()),
+        variables if len(columns) == run.rows.shape[2] else None,
     )
 
 

@@ -76,7 +76,7 @@ class _Variable(BackendArray):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Open files can't be pickled, so the values go."""
-        return np.asarray, (self._read((ALL,) * len(self.shape)),)
+        return indexing.as_indexable, (self._read((ALL,) * len(self.shape)),)
 
 
 def variable(rows: np.ndarray | DiskRows, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
