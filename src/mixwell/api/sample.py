@@ -2,21 +2,18 @@
 
 import inspect
 import os
-import time
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mixwell.analysis.switches import without
+from mixwell.api.fitting import Fitting
 from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
 from mixwell.model import Model, current_model
 from mixwell.results import Trace
-from mixwell.sampling.collect import labeller, problems_of, trace_of
 from mixwell.sampling.job import Job
-from mixwell.sampling.launch import launched
 from mixwell.sampling.plan import chosen_steps
-from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import NUTS, Step, check_count
@@ -94,20 +91,17 @@ def sample(
         entropy=seed_sequence(random_seed).entropy,
     )
 
-    place = {"checkpoint": checkpoint, "executor": executor, "device": device}
-    with launched(job, stopping.first, seeded=random_seed is not None, **place) as run:
-        with progress_bars(run.progress, progressbar) as refresh:
-            stopping.conduct(run, cores, refresh)
-        problems = stopping.problems(run, labeller(run.plan, model))
-        if compute_convergence_checks and not stopping.interrupted:
-            problems += problems_of(run, model)
-    trace = trace_of(
-        run,
+    trace, problems = Fitting(
         model,
-        problems=" ".join(problems),
-        stopped_by=stopping.reason,
-        sampling_time=time.perf_counter() - stopping.began,
-    )
+        stopping,
+        cores=cores,
+        checkpoint=checkpoint,
+        executor=executor,
+        device=device,
+        seeded=random_seed is not None,
+        progressbar=progressbar,
+        checks=compute_convergence_checks,
+    ).trace_of(job)
     for problem in [] if one_of_many.get() else problems:
         warnings.warn(problem, UserWarning if stopping.interrupted else ConvergenceWarning, 2)
     return pymc.finish(trace, model)

@@ -16,7 +16,6 @@ DEVICES = ("cpu", "gpu", "jax")
 def launched(
     job: Job,
     draws: int,
-    *,
     seeded: bool,
     checkpoint: str | os.PathLike[str] | None,
     executor: Any,

@@ -118,12 +118,16 @@ class Stopping:
     def interrupted(self) -> bool:
         return self.reason == "interrupt"
 
+    @property
+    def cut_short(self) -> bool:
+        return self.reason in ("interrupt", "max_seconds")
+
     def conduct(
         self,
         run: Run,
         cores: int,
         report: Callable[[], None],
-        hopeless: Callable[[], Any] = lambda: False,
+        hopeless: Callable[[], Any],
     ) -> None:
         """`hopeless` says whether more draws would be in vain."""
 
@@ -143,7 +147,7 @@ class Stopping:
         self, run: Run, cores: int, report: Callable[[], None], hopeless: Callable[[], Any]
     ) -> None:
         """Where it next looks at the draws depends on the draws alone, so a seed fixes the end."""
-        draws = self.first
+        draws, self.reason, self.precision = self.first, "draws", None
         while run.finish(cores, report, self.deadline):
             if draws < self.least:
                 draws = min(2 * draws, self.least)
