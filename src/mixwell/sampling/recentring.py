@@ -15,16 +15,16 @@ def recentre(block: Block, state: State, draws: np.ndarray, gradients: np.ndarra
 
     def part(array: np.ndarray, node: Node) -> np.ndarray:
         """A view of a node's elements, with the draws, or a single one, on the last axis."""
-        elements = np.atleast_2d(array)[:, offsets[node] : offsets[node] + node.size]
-        return np.moveaxis(elements.reshape(len(elements), *node.shape), 0, -1)
+        elements = array.T[offsets[node] : offsets[node] + node.size]
+        return elements.reshape(*node.shape, len(array) if array.ndim > 1 else 1)
 
     sources = ((block.slots, draws), (block.settings, state.density), (block.layout.slots, values))
     inputs = [part(array, node).copy() for slots, array in sources for node, _ in slots]
     inputs += [part(gradients, effect.free) for effect in block.effects]
-    probes, count = block.probes(*inputs), 5
+    probes = block.probes(*inputs)
+    count = len(probes) // len(block.effects)
     for number, effect in enumerate(block.effects):
-        own = probes[count * number : count * (number + 1)]
-        settings, free = effect.refit(*own)
+        settings, free = effect.refit(*probes[count * number : count * (number + 1)])
         if np.isfinite(free).all():
             part(draws, effect.free)[:] = free
             part(state.position, effect.free)[:] = free[..., -1:]
