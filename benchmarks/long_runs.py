@@ -38,7 +38,7 @@ def kills(scratch, count=50):
 
     It saves as often as it can, so that many kills land in the middle of a write.
     """
-    options = {"model": hierarchy(300), "draws": 600, "tune": 600}
+    options = {"model": hierarchy(300), "draws": 4000, "tune": 1500}
     timed(**options)
     whole, seconds = timed(**options, checkpoint=scratch / "whole")
     rng, same, killed, in_warm_up, in_write = np.random.default_rng(0), 0, 0, 0, 0
@@ -65,9 +65,9 @@ def kills(scratch, count=50):
     print(f"{same} of {killed} identical; {in_warm_up} before any draw, {in_write} in mid-write")
 
 
-def cost(scratch, draws=30_000):
-    model, seconds = hierarchy(), {False: [], True: []}
-    timed(100, model=model, checkpoint=scratch / "first")
+def cost(scratch, rows=50_000, draws=20_000):
+    model, seconds = hierarchy(rows), {False: [], True: []}
+    timed(model=model, checkpoint=scratch / "first")
     for number, saved in enumerate([False, True, True, False]):
         path = scratch / str(number) if saved else None
         seconds[saved].append(round(timed(draws, model=model, checkpoint=path)[1], 2))
@@ -87,8 +87,8 @@ def ctrl_c(scratch):
     timed(model=tiny)
     for name, model in {"tiny": tiny, "50,000 rows": hierarchy(50_000)}.items():
         for path in (None, scratch / name):
-            threading.Timer(2.0, press).start()
-            sizes = timed(5 * 10**6, model=model, checkpoint=path)[0].posterior.sizes
+            threading.Timer(1.5, press).start()
+            sizes = timed(10**7, model=model, checkpoint=path)[0].posterior.sizes
             delay = time.perf_counter() - pressed[-1]
             print(f"{name}, checkpoint {bool(path)}: {sizes['draw']} draws after {delay:.3f} s")
 

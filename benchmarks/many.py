@@ -1,7 +1,8 @@
 """Fits one small regression to many data sets: python benchmarks/many.py ENGINE [COUNT]
 
 Every engine makes 4 chains of 1,000 draws with its own default warm-up, and may use all cores.
-The clock starts after the imports, one throwaway fit and any workers' start. Run the engines
+The clock starts after the imports, a few throwaway fits and the start of a given executor. The
+workers that `default` starts for itself are timed. Run the engines
 `stanli` and `nutpie` with $PEERS_PYTHON.
 """
 
@@ -46,7 +47,7 @@ def mixwell_on(executor):
 
 
 @contextmanager
-def threads():
+def default():
     yield mixwell_on(None)
 
 
@@ -95,7 +96,7 @@ def nutpie():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    engines = {f.__name__: f for f in (threads, processes, dask, stanli, nutpie)}
+    engines = {f.__name__: f for f in (default, processes, dask, stanli, nutpie)}
     name, datasets = sys.argv[1], simulated(int(sys.argv[2]) if sys.argv[2:] else 1000)
     with engines[name]() as fit_all:
         fit_all(datasets[: 2 * CORES])

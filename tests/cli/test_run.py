@@ -38,6 +38,7 @@ def test_run_then_summary(mixwell):
     assert first.split()[:2] == ["theta[0]", f"{table['theta[0]']['mean']:.3f}"]
 
 
+@pytest.mark.filterwarnings("always::mixwell.errors.ConvergenceWarning")
 def test_a_checkpoint_extends_a_run(mixwell):
     command = "run model.py --data data.json --seed 1 --json --monitor theta --draws"
     assert "Warning: " in mixwell(f"{command} 20 --checkpoint saved").stderr

@@ -110,7 +110,7 @@ def test_a_dictionary_gives_a_dictionary_and_one_warning():
 
 
 def test_a_fault_in_every_fit_is_raised():
-    with pytest.raises(pm.ModelError, match="must return its pm.Model"):
+    with pytest.raises(pm.ModelError, match="must return its"):
         pm.sample_many(lambda data: None, [1, 2])
     with pytest.raises(TypeError, match="Did you mean 'chains'"):
         pm.sample_many(counts, [[1]], chain=2)

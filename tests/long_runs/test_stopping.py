@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mixwell as pm
-from mixwell.sampling import store
+from mixwell.sampling import collect, store
 
 UNCHECKED = {"random_seed": 1, "compute_convergence_checks": False}
 
@@ -75,7 +75,10 @@ def test_a_run_that_outgrows_memory_returns_what_it_has(line, monkeypatch):
 
 
 @pytest.mark.parametrize("saved", [False, True])
-def test_ctrl_c_returns_the_draws_so_far(saved, press_ctrl_c, tmp_path, assert_same_draws):
+def test_ctrl_c_returns_the_draws_so_far(
+    saved, press_ctrl_c, tmp_path, monkeypatch, assert_same_draws
+):
+    monkeypatch.setattr(collect, "BLOCK_BYTES", 0)
     calls = [0]
 
     def proposal(rng, x):

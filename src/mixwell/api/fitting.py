@@ -74,7 +74,9 @@ class Fitting:
             )
             run, problems = self._run(job, inner, watchful=False)
 
-        trace = trace_of(run, self.model, stopped_by=self.stopping.reason)
+        trace = trace_of(
+            run, self.model, self.stopping.interrupted, stopped_by=self.stopping.reason
+        )
         if hasattr(job, "complete"):
             findings = job.complete(trace, run)
             problems += findings if self.checks else []

@@ -1,5 +1,6 @@
 """`pm.sample_many`."""
 
+import gc
 import pickle
 import threading
 import traceback
@@ -53,6 +54,11 @@ class _Fitter:
     def on_worker(self, batch: Batch) -> list[Any]:
         results = self.here(threading.Event(), batch)
         return [_portable(x) if isinstance(x, Exception) else x for x in results]
+
+
+def _start_worker() -> None:
+    """Searching the imported modules for garbage again and again costs a small fit an eighth."""
+    gc.freeze()
 
 
 def _portable(error: Exception) -> Exception:
@@ -113,7 +119,7 @@ def _report(results: Mapping[Any, Any]) -> None:
     problems = {
         key: problem
         for key, x in results.items()
-        if key not in errors and (problem := x.posterior.attrs.get("problems"))
+        if key not in errors and (problem := x.children["posterior"].attrs.get("problems"))
     }
     for found, words, category in (
         (errors, "failed, and have their error in place of a trace", UserWarning),
@@ -165,7 +171,8 @@ def sample_many(
     if executor is None and len(items) >= _WORTH_PROCESSES and (cores or available_cores()) > 1:
         import loky
 
-        executor, cores = loky.get_reusable_executor(cores or available_cores()), 1
+        workers, cores = cores or available_cores(), 1
+        executor = loky.get_reusable_executor(workers, initializer=_start_worker)
     if executor is None:
         cores, interrupt = cores or available_cores(), threading.Event()
         fitter = _Fitter(build, options | {"cores": max(1, cores // max(len(items), 1))})

@@ -122,10 +122,12 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "matvec": lambda node, matrix, vector: jnp.tensordot(matrix, vector, (node.attrs[0], 0)),
     "solve_triangular": _solve_triangular,
     "result": lambda node, results: results[node.attrs[0]],
-    "call": _on_host,
+    # A user's Python function, and the compiled recursions of a hidden Markov chain.
+    **dict.fromkeys(["call", "chain_marginals", "chain_draw"], _on_host),
 }
-# These need no row: loops are run below, and the rest are inputs or constants in a frozen graph.
-STRUCTURAL = {"scan", "placeholder", "constant", "data", "length", "arange"}
+# These need no row. Loops are run below, and once a graph is frozen the rest are inputs or
+# constants, or have been rewritten.
+STRUCTURAL = {"scan", "placeholder", "constant", "data", "length", "arange", "argsort", "search"}
 
 
 def _ordered(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:

@@ -36,6 +36,7 @@ HEADING = b"mixwell checkpoint 1\n"
 SAVE_SECONDS = 1.0
 # A trace up to this size is returned in memory. A larger one is read from the files when used.
 LOADED_BYTES = 2**27
+_UNSYNCED_BYTES = 2**23
 
 
 class CheckpointError(SamplingError):
@@ -85,6 +86,15 @@ def _decode(contents: bytes) -> tuple[dict[str, Any], list[_Mark]]:
         for chain in header.pop("chains")
     ]
     return header, marks
+
+
+def _append(file: OpenFile, data: memoryview) -> None:
+    """A chain waits for the disk every few megabytes, so that a save, or Ctrl-C, never waits long."""
+    before = file.seek(0, os.SEEK_END)
+    while data:
+        data = data[file.write(data) :]
+    if file.tell() // _UNSYNCED_BYTES > before // _UNSYNCED_BYTES:
+        os.fsync(file.fileno())
 
 
 def _settings(job: Job) -> dict[str, Any]:
@@ -240,8 +250,7 @@ class Checkpoint(Store):
         ]
         with self._writing():
             for file, part in zip(self._files[number], parts, strict=True):
-                while part:
-                    part = part[file.write(part) :]
+                _append(file, part)
         self._written[number] = chain.drawn, tuple(map(zlib.crc32, parts, checksums))
         if self._due[number] or chain.finished:
             self._mark(number)

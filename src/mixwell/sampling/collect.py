@@ -9,7 +9,7 @@ from mixwell.model import Joint, Model
 from mixwell.results import Trace, series
 from mixwell.results.checks import bfmi, find_problems
 from mixwell.results.trace import group
-from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, column_blocks, variable
+from mixwell.sampling.ondisk import BLOCK_BYTES, DeferredRows, DiskRows, column_blocks, variable
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.posterior import data_groups
 from mixwell.sampling.runner import Run
@@ -88,7 +88,7 @@ def assemble(
     return Trace.of_groups(groups | data_groups(model))
 
 
-def trace_of(run: Run, model: Model, **attrs: Any) -> Trace:
+def trace_of(run: Run, model: Model, hurried: bool = False, **attrs: Any) -> Trace:
     """The posterior's arrays are views of the run's rows, so nothing large is copied."""
     plan = run.plan
     draws = {
@@ -96,4 +96,8 @@ def trace_of(run: Run, model: Model, **attrs: Any) -> Trace:
         for name, (node, offset) in zip(plan.outputs, plan.row, strict=True)
     }
     attrs["tuning_steps"] = max(chain.tuned for chain in run.chains)
-    return assemble(model, plan.joint, draws, _statistics(plan, run.statistics), **attrs)
+    statistics = run.statistics
+    if hurried and isinstance(statistics, np.ndarray) and statistics.nbytes > BLOCK_BYTES:
+        # Converting millions of them to their own types takes a second.
+        statistics = DeferredRows(statistics)
+    return assemble(model, plan.joint, draws, _statistics(plan, statistics), **attrs)

@@ -54,8 +54,24 @@ class DiskRows:
         return result
 
 
+@dataclass(frozen=True)
+class DeferredRows:
+    """Rows in memory whose variables are to be copied out only when they are used."""
+
+    array: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape
+
+    def read(self, chains: slice, draws: slice, columns: np.ndarray) -> np.ndarray:
+        return self.array[chains, draws][:, :, columns]
+
+
 class _Variable(BackendArray):
-    def __init__(self, rows: DiskRows, offset: int, shape: tuple[int, ...], dtype: Any) -> None:
+    def __init__(
+        self, rows: DiskRows | DeferredRows, offset: int, shape: tuple[int, ...], dtype: Any
+    ) -> None:
         self.rows, self.shape, self.dtype = rows, (*rows.shape[:2], *shape), np.dtype(dtype)
         self.columns = offset + np.arange(math.prod(shape)).reshape(shape)
 
@@ -79,9 +95,9 @@ class _Variable(BackendArray):
         return indexing.as_indexable, (self._read((ALL,) * len(self.shape)),)
 
 
-def variable(rows: np.ndarray | DiskRows, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
+def variable(rows: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
     """Some columns as one array of a trace: a view if they are floats in memory."""
-    if isinstance(rows, DiskRows):
+    if not isinstance(rows, np.ndarray):
         return indexing.LazilyIndexedArray(_Variable(rows, offset, shape, dtype))
     columns = rows[:, :, offset : offset + math.prod(shape)]
     return columns.reshape(rows.shape[:2] + shape).astype(dtype, copy=False)

@@ -175,9 +175,11 @@ class Run:
                 if error:
                     raise error
         finally:
-            self._stop(ended, running)
-            self.store.save()
-            self._collect()
+            try:
+                self._stop(ended, running)
+                self.store.save()
+            finally:
+                self._collect()
         return self.rows.shape[:2] == (len(self.chains), self.chains[0].schedule.draws)
 
     def _stop(self, ended: queue.SimpleQueue[BaseException | None], running: int) -> None:
