@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,7 @@ from mixwell.bugs.syntax import Program, parse
 from mixwell.distributions import Distribution
 from mixwell.distributions.bounded import Flat, Uniform
 from mixwell.distributions.restricted import Truncated, log_mass_between
-from mixwell.errors import ModelError, suggestion
+from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node, constant, placeholders
 from mixwell.model import Deterministic, Factor, Model, Unknown
 from mixwell.model.variables import _observe
@@ -64,7 +65,7 @@ class BugsModel(Model):
             if not np.isnan(spare).all() and name not in self.constrained:
                 position = np.unravel_index(np.isfinite(spare).argmax(), shape)
                 where = f"{name}{[int(i) + 1 for i in position] or ''}"
-                raise ModelError(f"{where} is observed or computed, so its initial value must be NA")
+                warnings.warn(f"{where} is observed or computed: its initial value is unused", stacklevel=2)
         return point
 
 

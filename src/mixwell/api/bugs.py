@@ -1,0 +1,85 @@
+"""Models that are written in the BUGS language."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixwell.errors import ModelError, suggests_keywords
+from mixwell.model import Model
+from mixwell.results.trace import draws_group
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+
+__all__ = ["dic", "from_bugs"]
+
+MOST_MODEL_BYTES = 2_000_000
+
+
+def _read_file(path: str | os.PathLike[str]) -> Mapping[str, Any]:
+    from mixwell.bugs.datafiles import read_bugs_data
+
+    return read_bugs_data(path)
+
+
+def _named_values(data: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(data, str | os.PathLike):
+        yield from _read_file(data).items()
+    elif isinstance(data, list | tuple):
+        for part in data:
+            yield from _named_values(part)
+    elif isinstance(data, Mapping) or hasattr(data, "columns"):
+        for name in data if isinstance(data, Mapping) else data.columns:
+            yield str(name), data[name]
+    elif data is not None:
+        raise TypeError(f"`data` must be a dict, a DataFrame, a file or a list of these, got {data!r}")
+
+
+@suggests_keywords
+def from_bugs(
+    path_or_text: str | os.PathLike[str], data: Any = None, *, random_seed: RandomSeed = None
+) -> Model:
+    """The model that a BUGS or JAGS file describes.
+
+    data: a dict, a DataFrame, a file, or a list of these. NA, NaN and None are missing values.
+    random_seed: for the random statements of a `data` block.
+    """
+    # Lark is slow to import.
+    from mixwell.bugs.model import build
+    from mixwell.bugs.source import Source
+
+    if not isinstance(path_or_text, str | os.PathLike):
+        raise TypeError(f"from_bugs takes a file's name or a model's text, got {path_or_text!r}")
+    if isinstance(path_or_text, str) and re.search("[{\n]", path_or_text) and not os.path.isfile(path_or_text):
+        if len(path_or_text) > MOST_MODEL_BYTES:
+            raise ModelError(f"the model is longer than the limit of {MOST_MODEL_BYTES:,} characters")
+        source = Source("the model", path_or_text.removeprefix("\ufeff"))
+    else:
+        source = Source.read(path_or_text, MOST_MODEL_BYTES)
+    values: dict[str, Any] = {}
+    for name, value in _named_values(data):
+        if name in values:
+            raise ModelError(f"the data gives {name} twice")
+        values[name] = value
+    return build(source, values, np.random.default_rng(seed_sequence(random_seed)))
+
+
+class Dic(NamedTuple):
+    mean_deviance: float
+    # The effective number of parameters.
+    penalty: float
+    dic: float
+
+
+def dic(trace: Any) -> Dic:
+    """The deviance information criterion of a BUGS model, whose trace has recorded `deviance`.
+
+    The penalty is half the deviance's variance (Gelman et al. 2004), as R2jags has it.
+    """
+    draws = draws_group(trace)
+    if "deviance" not in draws:
+        raise ModelError("the trace has no deviance: sample with var_names=[..., 'deviance']")
+    deviance = np.asarray(draws["deviance"])
+    mean, penalty = float(deviance.mean()), float(deviance.var(ddof=1)) / 2
+    return Dic(mean, penalty, mean + penalty)
