@@ -111,7 +111,8 @@ def main():
         print(
             f"{name:18} {ours['seconds']:7.2f} {rate(ours):8.0f} {theirs['seconds']:7.2f} "
             f"{rate(theirs):8.0f} {ratios[-1]:7.2f} {errors[0]:15.3f} {errors[1]:8.3f}"
-            + "  WRONG" * (not right[-1]),
+            + "  WRONG"
+            * (not right[-1]),
             flush=True,
         )
     if ratios:

@@ -33,7 +33,9 @@ def _named_values(data: Any) -> Iterator[tuple[str, Any]]:
         for name in data if isinstance(data, Mapping) else data.columns:
             yield str(name), data[name]
     elif data is not None:
-        raise TypeError(f"`data` must be a dict, a DataFrame, a file or a list of these, got {data!r}")
+        raise TypeError(
+            f"`data` must be a dict, a DataFrame, a file or a list of these, got {data!r}"
+        )
 
 
 @suggests_keywords
@@ -51,9 +53,15 @@ def from_bugs(
 
     if not isinstance(path_or_text, str | os.PathLike):
         raise TypeError(f"from_bugs takes a file's name or a model's text, got {path_or_text!r}")
-    if isinstance(path_or_text, str) and re.search("[{\n]", path_or_text) and not os.path.isfile(path_or_text):
+    if (
+        isinstance(path_or_text, str)
+        and re.search("[{\n]", path_or_text)
+        and not os.path.isfile(path_or_text)
+    ):
         if len(path_or_text) > MOST_MODEL_BYTES:
-            raise ModelError(f"the model is longer than the limit of {MOST_MODEL_BYTES:,} characters")
+            raise ModelError(
+                f"the model is longer than the limit of {MOST_MODEL_BYTES:,} characters"
+            )
         source = Source("the model", path_or_text.removeprefix("\ufeff"))
     else:
         source = Source.read(path_or_text, MOST_MODEL_BYTES)

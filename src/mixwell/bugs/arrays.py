@@ -57,7 +57,10 @@ class Array:
         return math.prod(self.shape)
 
     def assign(self, cells: np.ndarray, origin: Origin) -> None:
-        self.owner[cells.ravel()], self.slot[cells.ravel()] = len(self.origins), np.arange(cells.size)
+        self.owner[cells.ravel()], self.slot[cells.ravel()] = (
+            len(self.origins),
+            np.arange(cells.size),
+        )
         self.origins.append(origin)
 
     def label(self, cell: int) -> str:

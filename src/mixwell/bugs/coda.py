@@ -17,7 +17,9 @@ class Series(NamedTuple):
     draws: np.ndarray
 
 
-def scalars(name: str, draws: np.ndarray, iterations: range, wanted: Any = True) -> Iterator[Series]:
+def scalars(
+    name: str, draws: np.ndarray, iterations: range, wanted: Any = True
+) -> Iterator[Series]:
     """Each element of draws shaped (chain, draw, …), with the first index changing fastest.
 
     Holes, which are NaN in every draw, are left out.

@@ -196,7 +196,9 @@ class _Reader:
             own = columns.setdefault(column[1], {})
             index = tuple(int(i[:12]) - 1 for i in re.findall(r"\d+", column[2]))
             if index in own or -1 in index or len(index) != len(next(iter(own), index)):
-                self.fail(f"the column {column[0].strip()} is repeated, or badly indexed", column.start())
+                self.fail(
+                    f"the column {column[0].strip()} is repeated, or badly indexed", column.start()
+                )
             own[index], width, end = width, width + 1, column.end()
         last = re.compile(r"^[ \t]*+END\b", re.M).search(self.text, end)
         stop = last.start() if last else len(self.text)

@@ -106,15 +106,22 @@ def _car(adjacent: Node, weights: Node, counts: Node, tau: Node) -> Distribution
     if abs(graph - graph.T).max() > 1e-8 * weight.max():
         raise ModelError("car.normal's neighbours and weights must be symmetric")
     position, once = (count > 0).cumsum() - 1, own < others
-    ends, rank = (position[own[once]], position[others[once]]), n - csgraph.connected_components(graph)[0]
+    ends, rank = (
+        (position[own[once]], position[others[once]]),
+        n - csgraph.connected_components(graph)[0],
+    )
     return families._Intrinsic(tau, weight[once], ends, int(position[-1]) + 1, rank)
 
 
 _TABLE: dict[str, Family] = {
     "dnorm": Family((0, 0), _of("Normal", "mu", "tau")),
     "dlnorm": Family((0, 0), _of("LogNormal", "mu", "tau")),
-    "dt": Family((0, 0, 0), lambda mu, tau, k: FAMILIES["StudentT"](nu=k, mu=mu, sigma=_sigma(tau))),
-    "dnt": Family((0, 0, 0), lambda mu, tau, k: families._NoncentralT(mu=mu, sigma=_sigma(tau), nu=k)),
+    "dt": Family(
+        (0, 0, 0), lambda mu, tau, k: FAMILIES["StudentT"](nu=k, mu=mu, sigma=_sigma(tau))
+    ),
+    "dnt": Family(
+        (0, 0, 0), lambda mu, tau, k: families._NoncentralT(mu=mu, sigma=_sigma(tau), nu=k)
+    ),
     "dlogis": Family((0, 0), lambda mu, tau: FAMILIES["Logistic"](mu=mu, s=_inverse(tau, "tau"))),
     "ddexp": Family((0, 0), lambda mu, tau: FAMILIES["Laplace"](mu=mu, b=_inverse(tau, "tau"))),
     "dunif": Family((0, 0), _of("Uniform", "lower", "upper")),
@@ -130,7 +137,9 @@ _TABLE: dict[str, Family] = {
     "dchisqr dchisq": Family((0,), _of("ChiSquared", "nu")),
     "dnchisqr dnchisq": Family((0, 0), lambda k, d: families._NoncentralChiSquared(nu=k, shift=d)),
     "df": Family((0, 0), lambda m, n: families._F(m=m, n=n, scale=1.0)),
-    "dscaled.gamma": Family((0, 0), lambda s, k: families._F(m=k, n=1.0, scale=_inverse(s, "s") ** 2)),
+    "dscaled.gamma": Family(
+        (0, 0), lambda s, k: families._F(m=k, n=1.0, scale=_inverse(s, "s") ** 2)
+    ),
     "dnormmix": Family(
         (1, 1, 1),
         lambda mu, tau, w: FAMILIES["NormalMixture"](w=_normalised(w), mu=mu, sigma=_sigma(tau)),

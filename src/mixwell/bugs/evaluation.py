@@ -252,7 +252,9 @@ class Evaluator:
             return numbers(given)
         array = self.defined(reference)
         owners = array.owner[cells]
-        if (empty := (owners < 0) & np.isnan(array.data[cells])).all() or (empty.any() and not holes):
+        if (empty := (owners < 0) & np.isnan(array.data[cells])).all() or (
+            empty.any() and not holes
+        ):
             raise reference.place.error(
                 f"{array.label(cells[empty][0])} has no value: it is missing from the data, "
                 "and no statement defines it"
@@ -301,7 +303,8 @@ class Evaluator:
 def _table(reference: Expression, shape: Shape, indices: Sequence[Index]) -> np.ndarray:
     """An index that is unknown stands for the whole of its axis."""
     fixed = [
-        np.arange(n)[None] if isinstance(i, Value) else i for i, n in zip(indices, shape, strict=True)
+        np.arange(n)[None] if isinstance(i, Value) else i
+        for i, n in zip(indices, shape, strict=True)
     ]
     rows = max((len(i) for i in fixed), default=1)
     check_size(reference, rows * math.prod(i.shape[1] for i in fixed))

@@ -44,7 +44,9 @@ class _Category(Distribution):
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         reached = mw.arange(self.weights.shape[-1]) < x[..., None]
-        return split_tails(*[mw.sum(mw.where(s, self.weights, 0.0), -1) for s in (reached, ~reached)])
+        return split_tails(
+            *[mw.sum(mw.where(s, self.weights, 0.0), -1) for s in (reached, ~reached)]
+        )
 
     def draw(self, rng: Generator, size: Size) -> np.ndarray:
         return 1 + draw_category(rng, self.weights, size)
@@ -158,7 +160,9 @@ class _NoncentralT(Distribution):
         return standard - mw.log(self.sigma) - LOG_ROOT_TWO_PI
 
     def draw(self, rng: Generator, size: Size) -> np.ndarray:
-        return rng.normal(self.mu, self.sigma, size) / np.sqrt(rng.chisquare(self.nu, size) / self.nu)
+        return rng.normal(self.mu, self.sigma, size) / np.sqrt(
+            rng.chisquare(self.nu, size) / self.nu
+        )
 
 
 class _NoncentralHypergeometric(Distribution):

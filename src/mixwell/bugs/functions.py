@@ -81,7 +81,9 @@ ELEMENTWISE: dict[str, Callable[..., Node]] = {
         name: _unary(getattr(mw, name))
         for name in ("abs", "exp", "log", "sqrt", "logit", "probit", "trunc", *_TRIGONOMETRIC)
     },
-    **{a + name: _unary(getattr(mw, f"arc{name}")) for name in _TRIGONOMETRIC for a in ("a", "arc")},
+    **{
+        a + name: _unary(getattr(mw, f"arc{name}")) for name in _TRIGONOMETRIC for a in ("a", "arc")
+    },
     "ilogit": _unary(mw.sigmoid),
     "phi": _unary(mw.invprobit),
     "cloglog": lambda p: mw.log(-mw.log1p(-p)),
@@ -172,7 +174,9 @@ def _repeat(x: Value, times: Value) -> Value:
         raise ModelError("the repeats must be one whole number, or one for each element")
     if not 0 < np.broadcast_to(counts, x.shape).sum() <= MOST_CELLS:
         raise ModelError(f"the result must have between 1 and {MOST_CELLS:,} elements")
-    chosen = positions.repeat(counts.astype(int)) if counts.ndim else np.tile(positions, int(counts))
+    chosen = (
+        positions.repeat(counts.astype(int)) if counts.ndim else np.tile(positions, int(counts))
+    )
     return Value(x.node[..., chosen], 1)
 
 

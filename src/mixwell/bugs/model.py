@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
@@ -65,7 +65,9 @@ class BugsModel(Model):
             if not np.isnan(spare).all() and name not in self.constrained:
                 position = np.unravel_index(np.isfinite(spare).argmax(), shape)
                 where = f"{name}{[int(i) + 1 for i in position] or ''}"
-                warnings.warn(f"{where} is observed or computed: its initial value is unused", stacklevel=2)
+                warnings.warn(
+                    f"{where} is observed or computed: its initial value is unused", stacklevel=2
+                )
         return point
 
 
@@ -199,9 +201,13 @@ class _Builder:
         model.add_unknown(Unknown(name, leaf, prior))
         model.pieces[name] = part.relation.name, part.relation.cells.reshape(leaf.shape)
         if mass is not None:
-            model.add_factor(Factor(f"{name} lies within its bounds", None, mw.broadcast_to(mass, leaf.shape)))
+            model.add_factor(
+                Factor(f"{name} lies within its bounds", None, mw.broadcast_to(mass, leaf.shape))
+            )
         for upper in law.tested:
-            model.add_factor(Factor(f"the upper bound of {name}", None, _zero_unless(leaf <= upper)))
+            model.add_factor(
+                Factor(f"the upper bound of {name}", None, _zero_unless(leaf <= upper))
+            )
 
     def _add_known(self, part: Part) -> None:
         """Cells that are data, or that an observed total determines."""
@@ -217,9 +223,15 @@ class _Builder:
             model.add_factor(Factor(part.name, distribution, value))
         if block.is_censored(relation.statement, distribution):
             lower, upper = block.limits(relation, part.batch)
-            tests = [a <= b for a, b in ((lower, value), (value, upper)) if a is not None and b is not None]
+            tests = [
+                a <= b
+                for a, b in ((lower, value), (value, upper))
+                if a is not None and b is not None
+            ]
             for test in tests:
-                self._require(f"the bounds of {part.name}", test, "the data lies outside its bounds")
+                self._require(
+                    f"the bounds of {part.name}", test, "the data lies outside its bounds"
+                )
 
     def _require(self, name: str, test: Node, failure: str) -> None:
         if test.value is None:
@@ -230,11 +242,16 @@ class _Builder:
     def _add_constraint(self, relation: Relation) -> None:
         block, call = self.block, relation.statement.value
         firsts = relation.cells.reshape(relation.rows.count, -1)[:, 0].tolist()
-        left = [row for row, cell in enumerate(firsts) if (relation.name, cell) not in block.absorbed]
+        left = [
+            row for row, cell in enumerate(firsts) if (relation.name, cell) not in block.absorbed
+        ]
         if not left:
             return
         relation = relation.take(np.array(left))
-        value, seen = block.observable(relation).node, block.arrays[relation.name].data[relation.cells]
+        value, seen = (
+            block.observable(relation).node,
+            block.arrays[relation.name].data[relation.cells],
+        )
         if call.name in ("dsum", "sum") and any(x.kind == "float" for x in placeholders([value])):
             raise ModelError(
                 f"the last unknown term of an observed {call.name} must be a single random node "
@@ -254,12 +271,18 @@ class _Builder:
             if name not in model:
                 Deterministic(name, node if defined.all() else node.astype(float), model)
             is_random = any(relation.statement.is_random for relation in array.relations)
-            if name in model.outputs and placeholders([node]) and (is_random or array.size <= MOST_RECORDED):
+            if (
+                name in model.outputs
+                and placeholders([node])
+                and (is_random or array.size <= MOST_RECORDED)
+            ):
                 recorded.append(name)
         if "deviance" not in model:
             Deterministic("deviance", self.deviance, model)
             model.defined_cells["deviance"] = np.array(True)
-        model.default_var_names = recorded + [u.name for u in model.unknowns if u.name not in recorded]
+        model.default_var_names = recorded + [
+            u.name for u in model.unknowns if u.name not in recorded
+        ]
 
 
 def _after_data_block(program: Program, data: Mapping[str, Any], rng: Any) -> Mapping[str, Any]:

@@ -61,7 +61,9 @@ class _Block(Scope):
         event = tuple(n for n in distribution.event_shape if n != 1)
         if event != relation.shape:
             what = f"draws shaped {event}" if event else "single numbers"
-            raise ModelError(f"{call.name} gives {what}, but the left side is shaped {relation.shape}")
+            raise ModelError(
+                f"{call.name} gives {what}, but the left side is shaped {relation.shape}"
+            )
         if bounds and event:
             raise bounds.place.error("only a distribution of single numbers can have bounds")
         if bounds and any(bounds.parts) and not self.is_censored(statement, distribution):
@@ -164,7 +166,10 @@ class ModelBlock(_Block):
                 raise relation.statement.target.place.error(
                     f"{label} is partly observed: give all of a multivariate node, or none of it"
                 )
-            seen, unseen = piece.take(np.flatnonzero(observed)), piece.take(np.flatnonzero(~observed))
+            seen, unseen = (
+                piece.take(np.flatnonzero(observed)),
+                piece.take(np.flatnonzero(~observed)),
+            )
             if call.name in OBSERVABLE:
                 self.constraints += [seen] if seen.rows.count else []
                 if unseen.rows.count:
@@ -175,7 +180,9 @@ class ModelBlock(_Block):
                 batch = (seen.rows.count,) if array.size > seen.cells[0].size else ()
                 self.parts.append(Part(seen, name, batch, is_observed=True, kept=kept))
             if unseen.rows.count:
-                for free, confined_by in self._confined(array, self._less_remainders(array, unseen)):
+                for free, confined_by in self._confined(
+                    array, self._less_remainders(array, unseen)
+                ):
                     self._add_unknown(array, free, piece, kept, confined_by)
 
     def _define_later(self, array: Array, relation: Relation, value: Any) -> None:
@@ -218,7 +225,11 @@ class ModelBlock(_Block):
     def _without_zeros(self, array: Array, relation: Relation) -> Iterator[tuple[Any, Relation]]:
         """A Dirichlet shape of 0, and an area with no neighbours, fix an element at 0."""
         call, rows = relation.statement.value, relation.rows
-        sizes = call.parts[:1] if call.name in DIRICHLET else call.parts[2:3] * (call.name == "car.normal")
+        sizes = (
+            call.parts[:1]
+            if call.name in DIRICHLET
+            else call.parts[2:3] * (call.name == "car.normal")
+        )
         fixed = sizes and self.is_fixed(sizes[0]) and self.value(sizes[0], rows).spread(rows.count)
         free = fixed.value != 0 if isinstance(fixed, Node) else np.ones(1, bool)
         if free.all() or free.shape != relation.cells.shape:
@@ -251,7 +262,9 @@ class ModelBlock(_Block):
         position[np.bincount(cells, minlength=array.size) > 1] = -1
         own = np.flatnonzero(position[relation.cells] >= 0)
         theirs = position[relation.cells[own]]
-        self.absorbed.update((constraint.name, c) for c in constraint.cells.ravel()[theirs].tolist())
+        self.absorbed.update(
+            (constraint.name, c) for c in constraint.cells.ravel()[theirs].tolist()
+        )
         return own, theirs
 
     def _is_plain(self, argument: Expression, array: Array) -> bool:
@@ -286,19 +299,31 @@ class ModelBlock(_Block):
                 x for x in call.parts
                 if any(s.is_random for s in self.statements.get(x.name, ())) and not self.is_fixed(x)
             ]  # fmt: skip
-            if call.name not in ("dsum", "sum") or not random or not self._is_plain(random[-1], array):
+            if (
+                call.name not in ("dsum", "sum")
+                or not random
+                or not self._is_plain(random[-1], array)
+            ):
                 continue
             for constraint in [] if relation.shape else self._observed_rows(statement):
-                terms = self.candidates(random[-1], constraint.rows).reshape(constraint.cells.size, -1)
+                terms = self.candidates(random[-1], constraint.rows).reshape(
+                    constraint.cells.size, -1
+                )
                 own, theirs = self._matches(array, relation, constraint, terms[:, -1])
                 if len(own):
                     left = relation.take(own)
-                    self._define_later(array, left, self._remainder(constraint, random[-1], terms, theirs))
-                    self.parts.append(Part(left, self._name(array, left, "rest", relation), (len(own),)))
+                    self._define_later(
+                        array, left, self._remainder(constraint, random[-1], terms, theirs)
+                    )
+                    self.parts.append(
+                        Part(left, self._name(array, left, "rest", relation), (len(own),))
+                    )
                     relation = relation.take(np.setdiff1d(np.arange(relation.rows.count), own))
         return relation
 
-    def _remainder(self, constraint: Relation, last: Expression, terms: np.ndarray, chosen: Any) -> Any:
+    def _remainder(
+        self, constraint: Relation, last: Expression, terms: np.ndarray, chosen: Any
+    ) -> Any:
         def value(_: Relation) -> Value:
             call, rows = constraint.statement.value, constraint.rows
             others = [self.value(x, rows) for x in call.parts if x is not last]

@@ -69,13 +69,18 @@ class Tangle:
         levels = depths(self.count, self.sources, self.readers, np.ones_like(self.sources))
         if (levels < 0).any():
             stuck = levels[self.sources] < 0
-            before = dict(zip(self.readers[stuck].tolist(), self.sources[stuck].tolist(), strict=True))
+            before = dict(
+                zip(self.readers[stuck].tolist(), self.sources[stuck].tolist(), strict=True)
+            )
             row, seen = int(levels.argmin()), set()
             while row not in seen:
                 seen.add(row)
                 row = before[row]
             relation = self.relations[number := self.relation_of[row]]
-            target, cell = relation.statement.target, relation.cells[row - self.firsts[number]].flat[0]
+            target, cell = (
+                relation.statement.target,
+                relation.cells[row - self.firsts[number]].flat[0],
+            )
             label = self.evaluator.array(target).label(cell)
             raise target.place.error(f"{label} is defined in terms of itself, in a directed cycle")
         return levels
@@ -118,7 +123,10 @@ class _Scan:
             starts = counts.cumsum() - counts
             self.position[own] = self.width + size * (np.argsort(rows) - starts[step])
             self.width += size * int(counts.max())
-            if self.steps <= _FEW_STEPS or self.steps * self.width * self.lag > _MOST_WASTE * wanted:
+            if (
+                self.steps <= _FEW_STEPS
+                or self.steps * self.width * self.lag > _MOST_WASTE * wanted
+            ):
                 raise _IrregularError
             lane = np.arange(counts.max()).clip(max=counts[:, None] - 1)
             self.lanes.append(rows[starts[:, None] + lane])

@@ -119,13 +119,17 @@ class Scope(Evaluator):
         if not statement.is_random:
             return self.shape_of(value, rows)
         if value.name in OBSERVABLE:
-            return self.shape_of(value.parts[0], rows) if value.name == "dsum" and value.parts else ()
+            return (
+                self.shape_of(value.parts[0], rows) if value.name == "dsum" and value.parts else ()
+            )
         with value.place.blamed():
             if not family_of(value.name, len(value.parts)).rank:
                 return ()
             if value.name == "car.normal":
                 return self.shape_of(value.parts[2], rows)
-            return distribution_of(value.name, [self.value(x, rows) for x in value.parts]).event_shape
+            return distribution_of(
+                value.name, [self.value(x, rows) for x in value.parts]
+            ).event_shape
 
     def _inferred_shape(self, name: str) -> Shape:
         """From the indices on the left; and from the right side, along axes that have none."""

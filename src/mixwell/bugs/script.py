@@ -99,7 +99,9 @@ def _commands(source: Source) -> Iterator[tuple[Place, str, str, dict[str, str]]
         assert subject is not None
         rest = words[subject.end() :]
         options = {key: value.strip('"') for key, value in _OPTION.findall(rest)}
-        if name != "set factory" and (_OPTION.sub("", rest).strip() or options.keys() - {*_COMMANDS[name]}):
+        if name != "set factory" and (
+            _OPTION.sub("", rest).strip() or options.keys() - {*_COMMANDS[name]}
+        ):
             allowed = ", ".join(f"{key}(...)" for key in _COMMANDS[name]) or "none"
             raise place.error(f"the options of {name} follow a comma, and are: {allowed}")
         yield place, name, subject[0].strip().strip('"'), options
@@ -150,7 +152,9 @@ class _Reader:
                 if self.model is None:
                     raise ModelError("there is no model yet: `model in` comes first")
                 chains = _count(options.get("nchains", "1"), "nchains", 1, 10_000)
-                self.compiled = Fit(self.model, self.data, [{} for _ in range(chains)], seed=self.seed)
+                self.compiled = Fit(
+                    self.model, self.data, [{} for _ in range(chains)], seed=self.seed
+                )
                 self.fits.append(self.compiled)
             case "parameters in" | "inits in":
                 inits, values = self.fit.inits, read_bugs_data(self._file(subject))
@@ -164,7 +168,9 @@ class _Reader:
                 self._monitor(place, subject, options)
             case "monitor clear":
                 key = (*_node(subject), options.get("type", "trace"))
-                self.fit.monitors = [m for m in self.fit.monitors if (m.name, m.spans, m.type) != key]
+                self.fit.monitors = [
+                    m for m in self.fit.monitors if (m.name, m.spans, m.type) != key
+                ]
             case "coda":
                 self._coda(subject, options.get("stem", "CODA"))
             case "load" if subject not in _MODULES:
@@ -197,7 +203,9 @@ class _Reader:
             raise ModelError("there is nothing to write: `monitor` and `update` come first")
         if not (folder := (self.folder / f"{stem}index.txt").parent).is_dir():
             raise ModelError(f"there is no directory {folder} to write in")
-        fit.outputs.append((str(self.folder / f"{stem}index.txt").removesuffix("index.txt"), monitors))
+        fit.outputs.append(
+            (str(self.folder / f"{stem}index.txt").removesuffix("index.txt"), monitors)
+        )
 
 
 def read_script(path: Path, folder: Path = Path()) -> list[Fit]:

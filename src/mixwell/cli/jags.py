@@ -76,7 +76,9 @@ def _shape(monitor: Monitor, model: Any, fit: Fit) -> tuple[int, ...]:
         return np.shape(fit.data[name])
     if name in ("pD", "popt"):
         raise monitor.place.error(f"{name} is not computed: monitor deviance, which prints a DIC")
-    raise monitor.place.error(f"there is no variable {name}. {suggestion(name, model.defined_cells)}")
+    raise monitor.place.error(
+        f"there is no variable {name}. {suggestion(name, model.defined_cells)}"
+    )
 
 
 def _write(stem: str, monitored: Sequence[tuple[str, Series]], chains: int) -> None:
