@@ -83,16 +83,22 @@ def test_a_ladder_that_is_tuned_counted_or_given(temperatures):
 
 @pytest.mark.parametrize("sampler", [pm.sample_smc, pm.sample_ais])
 def test_from_coin_flips_to_an_ising_model(sampler):
-    def log_density(bits):
-        spins = 2 * bits - 1
-        return 0.4 * np.sum(spins * (spins[..., [1, 2, 3, 0], :] + spins[..., [1, 2, 3, 0]]))
-
-    flips = pm.Bernoulli.dist(0.5, shape=(4, 4))
-    trace = sampler(100, target=log_density, reference=flips, random_seed=6)
+    with pm.Model():
+        spins = 2 * pm.Bernoulli("up", 0.5, shape=(4, 4)) - 1
+        neighbours = spins[[1, 2, 3, 0]] + spins[:, [1, 2, 3, 0]]
+        pm.Potential("coupling", 0.4 * (spins * neighbours).sum() + 16 * np.log(2))
+        trace = sampler(random_seed=6)
     found = pm.evidence(trace)
     assert abs(found.value - 14.561093) < SIGMAS * found.error < 0.6
     weights = trace.sample_stats["log_weights"].values
     assert special.logsumexp(weights) - np.log(weights.size) == pytest.approx(found.value)
+
+
+def test_a_function_of_bits_from_a_discrete_reference():
+    flips = pm.Bernoulli.dist(0.5, shape=2)
+    trace = pm.sample_ais(200, target=lambda x: 2.0 * x[0] * x[1], reference=flips, random_seed=6)
+    found = pm.evidence(trace)
+    assert abs(found.value - np.log(3 + np.e**2)) < SIGMAS * found.error < 0.2
 
 
 def test_between_scipy_densities():

@@ -28,6 +28,7 @@ from mixwell.tempering.walker import Crew
 _APART, _MIXED = 1.2, 12
 # The draws and columns that are looked at to tell.
 _MOST_DRAWS, _MOST_COLUMNS = 5000, 200
+_MOST_READ = 2**22
 _FEWEST_ROUND_TRIPS = 3
 NOTICE = (
     "The chains mixed well but ended in different modes, whose weights they can't tell. "
@@ -114,7 +115,7 @@ class TemperedJob(Job):
         add_ladder(trace, betas, swap_rejection=np.array(rejection), round_trips=trips)
         trace["posterior"].attrs["tempering"] = "automatic" if self.automatic else "requested"
         if len(chains) == len(run.rows) and run.rows.shape[1] >= 20:
-            ratio = stepping_stones(betas, _in_memory(run.statistics))
+            ratio = stepping_stones(betas, _latest(run.statistics))
             with Crew(self.cores) as crew:
                 add_evidence(
                     trace, "stepping_stone", ratio, self.ladder.path, self._search(crew, 1)
@@ -127,10 +128,13 @@ class TemperedJob(Job):
         ]
 
 
-def _in_memory(rows: Any, **part: Any) -> np.ndarray:
+def _latest(rows: Any, most: float = np.inf) -> np.ndarray:
+    """The last draws of each chain. Of those on disk, no more are read than is safe."""
+    chains, length, width = rows.shape
     if isinstance(rows, DiskRows):
-        return rows.read(**part)
-    return rows[:, part.get("draws", slice(None))]
+        most = min(most, _MOST_READ // max(chains * width, 1))
+    draws = slice(int(max(0, length - most)), None)
+    return rows.read(draws=draws) if isinstance(rows, DiskRows) else rows[:, draws]
 
 
 def _are_apart(rows: np.ndarray) -> bool:
@@ -149,7 +153,7 @@ def _are_apart(rows: np.ndarray) -> bool:
 
 def are_stranded(run: Run) -> bool:
     """Whether well-mixed chains have ended in different modes that aren't mere relabellings."""
-    rows = _in_memory(run.rows, draws=slice(max(0, run.rows.shape[1] - _MOST_DRAWS), None))
+    rows = _latest(run.rows, _MOST_DRAWS)
     if not _are_apart(rows):
         return False
     draws = {

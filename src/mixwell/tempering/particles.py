@@ -107,10 +107,11 @@ def anneal(
     """The replicates, and the log ratio of the target's normalising constant to the reference's."""
     crew.begin("annealing", replicates * len(job.ladder.rungs))
     results = crew.replicate(job.ladder.plan, _replicate, job, seed.spawn(replicates))
-    log_weights = _island_weights(results)
-    if log_weights.max() == -np.inf:
-        raise SamplingError("the target's density is zero at every particle: take more `draws`")
-    return results, log_mean(log_weights)
+    if any(result.log_weights.max() == -np.inf for result in results):
+        raise SamplingError(
+            "the target's density is zero at every particle of a replicate: take more `draws`"
+        )
+    return results, log_mean(_island_weights(results))
 
 
 def _island_weights(results: list[Annealed]) -> np.ndarray:
