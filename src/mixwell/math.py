@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as _np
 
+from mixwell.errors import suggestion as _suggestion
 from mixwell.graph.assembly import (
     atleast_1d,
     atleast_2d,
@@ -13,6 +14,7 @@ from mixwell.graph.assembly import (
     broadcast_arrays,
     column_stack,
     fill,
+    fill_diagonal,
     full_like,
     hstack,
     kron,
@@ -110,7 +112,7 @@ from mixwell.graph.linalg import (
     tril,
     triu,
 )
-from mixwell.graph.matrices import cho_solve, det, expm, norm, slogdet
+from mixwell.graph.matrices import cho_solve, det, expm, norm, slogdet, tensordot
 from mixwell.graph.node import Node, as_node, constant
 from mixwell.graph.operators import Operators
 from mixwell.graph.ordering import (
@@ -181,7 +183,6 @@ invlogit = expit = sigmoid
 log1pexp, psi, probit = softplus, digamma, ndtri
 eq, neq, lt, le, gt, ge = equal, not_equal, less, less_equal, greater, greater_equal
 and_, or_ = logical_and, logical_or
-as_tensor = as_tensor_variable = stacklists = as_node
 true_div, true_divide, int_div, mul, sub = divide, divide, floor_divide, multiply, subtract
 invert, trunc = logical_not, to_int
 linalg = nlinalg = slinalg = SimpleNamespace(
@@ -229,6 +230,22 @@ def diff(x: Any, n: int = 1, axis: int = -1) -> Node:
     return moveaxis(x, 0, axis)
 
 
+def deg2rad(x: Any) -> Node:
+    return multiply(x, pi / 180)
+
+
+def rad2deg(x: Any) -> Node:
+    return multiply(x, 180 / pi)
+
+
+def as_tensor_variable(x: Any, name: str | None = None, dtype: Any = None) -> Node:
+    """`x` as an expression. Only `pm.Data` and `pm.Deterministic` keep a name."""
+    return as_node(x) if dtype is None else astype(x, dtype)
+
+
+as_tensor = stacklists = as_tensor_variable
+
+
 def shape(x: Any) -> tuple[Any, ...]:
     return as_node(x).shape
 
@@ -240,3 +257,8 @@ Operators.functions.update(
     if callable(function) and name not in Operators.functions
 )
 Operators.functions["index"] = remembered_index
+
+
+def __getattr__(name: str) -> Any:
+    known = [public for public in globals() if public[0] != "_"]
+    raise AttributeError(f"mixwell.math has no {name!r}. {_suggestion(name, known)}")

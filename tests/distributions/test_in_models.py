@@ -150,6 +150,7 @@ def test_point_masses_are_not_left_out_silently(build):
             lambda: pm.Mixture("x", [0.5, 0.5], [pm.Normal.dist(), pm.Poisson.dist(1)]),
             "all discrete",
         ),
+        (lambda: pm.Truncated("x", pm.Flat.dist(), 0), "log CDF"),
         (lambda: pm.Categorical("x", [0.5, 0.6]), "sum to 1"),
         (lambda: pm.OrderedLogistic("x", 0, [1, 0]), "cutpoints"),
         (lambda: pm.OrderedLogistic("x", 0, [0, 1], observed=[1, 2, 3]), "between 0 and 2"),
@@ -210,3 +211,18 @@ def test_unknown_counts_keep_their_total():
     mean = weights @ first / weights.sum()
     assert (counts.sum(-1) == 6).all()
     assert_mean(counts, [mean, (6 - mean) * 3 / 8, (6 - mean) * 5 / 8])
+
+
+def test_vague_priors_can_be_drawn_from():
+    with pm.Model():
+        pm.Normal("y", tau=pm.Gamma("tau", 0.001, 0.001))
+        pm.Normal(
+            "z", pm.math.logit(pm.Beta("p", 0.001, 0.001)), pm.InverseGamma("s", 0.001, 0.001)
+        )
+        prior = pm.sample_prior_predictive(random_seed=1).prior
+    assert np.isfinite([prior["y"], prior["z"]]).all()
+
+
+def test_an_improper_part_makes_the_whole_improper():
+    assert not pm.GaussianRandomWalk.dist(init_dist=pm.Flat.dist(), steps=2).proper
+    assert pm.GaussianRandomWalk.dist(steps=2).proper

@@ -33,6 +33,9 @@ LIKE_NUMPY = {
     "broadcasting": lambda m, x: (
         m.broadcast_arrays(x[0], x)[0] + m.full_like(m.atleast_2d(x[0]), 2)
     ),
+    "tensordot": lambda m, x: (
+        m.tensordot(m.stack([x, x * x]), m.deg2rad(x), ([1], [1])) + m.tensordot(x, x)
+    ),
     "det": lambda m, x: m.linalg.det(x) + 2 * m.linalg.det(-x[:2, :2]) + 4 * m.linalg.det(-x),
     "norm": lambda m, x: m.linalg.norm(x) + m.linalg.norm(x, 1, 0) + m.linalg.norm(x[0], np.inf),
 }
@@ -45,6 +48,7 @@ PAIRS |= {
     "erfcinv": (lambda x: mw.erfcinv(1 + x), lambda x: special.erfcinv(1 + x)),
     "gamma": (lambda x: mw.gamma(3 * x), lambda x: special.gamma(3 * x)),
     "polygamma": (lambda x: mw.polygamma(2, x + 1), lambda x: special.polygamma(2, x + 1)),
+    "fill_diagonal": (lambda x: mw.fill_diagonal(x, 1), lambda x: np.where(np.eye(3), 1, x)),
     "i1": (lambda x: mw.i1(9 * x), lambda x: special.i1(9 * x)),
     "expm": (lambda x: mw.expm(5 * x), lambda x: scipy.linalg.expm(5 * x)),
     "block_diag": (lambda x: mw.block_diag(x[:2], x), lambda x: scipy.linalg.block_diag(x[:2], x)),
@@ -105,3 +109,8 @@ def test_packed_triangles():
     upper = mw.expand_packed_triangular(3, packed, lower=False)
     assert upper.eval().tolist() == [[1, 2, 3], [0, 4, 5], [0, 0, 6]]
     assert mw.expand_packed_triangular(3, packed, diagonal_only=True).eval().tolist() == [1, 3, 6]
+
+
+def test_a_missing_name_suggests_the_nearest():
+    with pytest.raises(AttributeError, match="'logsumexp'"):
+        mw.log_sum_exp  # noqa: B018

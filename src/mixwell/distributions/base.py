@@ -42,8 +42,6 @@ class Distribution:
     """
 
     params: dict[str, Domain] = {}
-    # False if the density doesn't integrate to one, and so can't be drawn from.
-    proper: ClassVar[bool] = True
     # True if only `shape` can say how long one draw is. `__init__` then receives it.
     needs_shape: ClassVar[bool] = False
     declared_shape: tuple[Any, ...] | None = None
@@ -95,6 +93,11 @@ class Distribution:
     def event_shape(self) -> tuple[Any, ...]:
         """The shape of one draw, for a multivariate family."""
         return ()
+
+    @property
+    def proper(self) -> bool:
+        """False if the density doesn't integrate to one, and so can't be drawn from."""
+        return all(x.proper for _, x in self.parameters() if isinstance(x, Distribution))
 
     @property
     def has_atoms(self) -> bool:

@@ -15,7 +15,7 @@ from mixwell.distributions.domains import (
     real,
     unit_interval,
 )
-from mixwell.distributions.gamma import moments_given
+from mixwell.distributions.gamma import TINY, moments_given
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
 from mixwell.graph.incomplete import both_tails, log_beta_tails
@@ -94,7 +94,7 @@ class Beta(Distribution):
         return log_beta_tails(self.alpha, self.beta, mw.logit(x))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        return rng.beta(self.alpha, self.beta, size)
+        return rng.beta(self.alpha, self.beta, size).clip(TINY, np.nextafter(1, 0))
 
 
 class Kumaraswamy(Distribution):

@@ -11,6 +11,9 @@ from mixwell.graph import Node
 from mixwell.graph.incomplete import log_gamma_tails
 from mixwell.graph.special import is_large, log_gamma_kernel
 
+# Half the draws of a vague prior would round to 0 or infinity, which no scale can be.
+TINY = 1e-300
+
 
 def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
     """Whether a family was given by its mean and spread instead of `alpha` and `beta`."""
@@ -71,7 +74,7 @@ class Gamma(Distribution):
         return log_gamma_tails(self.alpha, self.beta * x)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        return rng.standard_gamma(self.alpha, size) / self.beta
+        return np.maximum(rng.standard_gamma(self.alpha, size) / self.beta, TINY)
 
 
 class ChiSquared(Gamma):
@@ -107,4 +110,4 @@ class InverseGamma(Distribution):
         return below, above
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        return self.beta / rng.standard_gamma(self.alpha, size)
+        return np.minimum(self.beta / rng.standard_gamma(self.alpha, size), 1 / TINY)

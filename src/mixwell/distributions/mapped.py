@@ -107,7 +107,7 @@ class _Mapped(Distribution):
 
     def log_density(self, x: Node) -> Node:
         inner = self.base.log_density_anywhere(self.step.inverse(x, self.other))
-        return inner + self.step.log_slope(x, self.other)
+        return mw.where(inner > -inf, inner + self.step.log_slope(x, self.other), -inf)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         inner, rises = self.step.inverse(x, self.other), self.step.rises(self.other)

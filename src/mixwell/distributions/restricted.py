@@ -30,6 +30,10 @@ class _Restricted(Distribution):
         base = nested(dist, "dist")
         if base.event_shape:
             raise ModelError(f"{type(self).__name__} needs a distribution of single numbers")
+        if type(base).log_tails is Distribution.log_tails:
+            raise TypeError(
+                f"{type(self).__name__} needs a log CDF, and {type(base).__name__} has none"
+            )
         lower, upper = -inf if lower is None else lower, inf if upper is None else upper
         if base.is_discrete:
             lower, upper = mw.ceil(lower), mw.floor(upper)

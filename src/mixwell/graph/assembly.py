@@ -60,6 +60,14 @@ def fill(model: Any, value: Any) -> Node:
     return broadcast_arrays(model, value)[1]
 
 
+def fill_diagonal(matrix: Any, value: Any) -> Node:
+    """A copy of the matrix with `value` on its diagonal."""
+    matrix = as_node(matrix)
+    return ew.where(
+        ew.equal(arange(matrix.shape[0])[:, None], arange(matrix.shape[1])), value, matrix
+    )
+
+
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Node:
     start, stop = broadcast_arrays(start, stop)
     shares = shape_padright(arange(num) / ew.maximum(num - bool(endpoint), 1), start.ndim)

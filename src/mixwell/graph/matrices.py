@@ -1,13 +1,16 @@
 """Functions of matrices that are written through the products and factorisations of `linalg`."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from mixwell.errors import ModelError
 from mixwell.graph import elementwise as ew
 from mixwell.graph import reductions
 from mixwell.graph.linalg import eye, logdet, solve_triangular
 from mixwell.graph.node import Node, as_node
+from mixwell.graph.shapes import as_axes
 
 
 def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Node:
@@ -15,6 +18,21 @@ def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Node:
     factor, lower = factor_and_lower
     factor = as_node(factor) if lower else as_node(factor).mT
     return solve_triangular(factor, solve_triangular(factor, b, lower=True), lower=True, trans=1)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Node:
+    """The sum of products over `axes`: a number of the innermost ones, or a pair of lists."""
+    a, b = as_node(a), as_node(b)
+    first, second = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
+    first, second = as_axes(first, a.ndim), as_axes(second, b.ndim)
+    if [a.lengths[i] for i in first] != [b.lengths[i] for i in second]:
+        raise ModelError(f"arrays shaped {a.lengths} and {b.lengths} don't match along {axes}")
+    left = [i for i in range(a.ndim) if i not in first]
+    right = [i for i in range(b.ndim) if i not in second]
+    size = math.prod(a.shape[i] for i in first)
+    rows = a.transpose([*left, *first]).reshape(-1, size)
+    product = rows @ b.transpose([*second, *right]).reshape(size, -1)
+    return product.reshape([*[a.shape[i] for i in left], *[b.shape[i] for i in right]])
 
 
 def _determinant_sign(x: Node) -> Node:
