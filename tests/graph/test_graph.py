@@ -54,7 +54,7 @@ def test_every_elementwise_operation(name, length):
 TWO_ARGUMENTS = {
     "add", "subtract", "multiply", "divide", "power", "remainder", "less", "less_equal", "equal",
     "not_equal", "logical_and", "logical_or", "maximum", "minimum", "logaddexp", "gap", "weighted",
-    "arctan2",
+    "arctan2", "unless_zero",
 }  # fmt: skip
 
 

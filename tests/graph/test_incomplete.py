@@ -61,7 +61,7 @@ def test_beta_tails_at_every_scale():
         np.testing.assert_allclose(np.exp(found), expected, 1e-8, 1e-290)
 
 
-@pytest.mark.parametrize("point", [(0.3, 0.2), (0.3, 4.0), (5.0, 5.1), (40.0, 3.0), (2.0, 900.0)])
+@pytest.mark.parametrize("point", [(0.3, 0.2), (0.3, 4.0), (5.0, 5.0), (40.0, 3.0), (2.0, 900.0)])
 def test_first_and_second_derivatives_in_the_shape(point):
     a, x = placeholder("a"), point[1]
     upper = log_gamma_tails(a, x)[1]

@@ -114,3 +114,11 @@ def test_packed_triangles():
 def test_a_missing_name_suggests_the_nearest():
     with pytest.raises(AttributeError, match="'logsumexp'"):
         mw.log_sum_exp  # noqa: B018
+
+
+def test_second_derivatives_behind_where():
+    """At x = 1 the adjoint of the logarithm is 0 by coincidence; at 0 and -1 it is discarded."""
+    x = placeholder("x", (3,))
+    (first,) = gradient(mw.sum(mw.where(x > 0, mw.log(mw.sqrt(x) * x) ** 2, x**2)), [x])
+    (second,) = compiled([x], gradient(mw.sum(first), [x]))(np.array([1.0, 0.0, -1.0]))
+    np.testing.assert_allclose(second, [4.5, 2, 2])

@@ -1,14 +1,14 @@
-"""PyMC's older names for families, and the helper that goes with LKJCholeskyCov."""
+"""PyMC's older names for families, and functions that go with distributions."""
 
 from typing import Any
 
 import mixwell.math as mw
-from mixwell.distributions import FAMILIES
+from mixwell.distributions import FAMILIES, logccdf
 from mixwell.graph import Node
 from mixwell.graph.triangles import expand_packed_triangular
 from mixwell.model import Deterministic, Family
 
-__all__ = ["DensityDist", "Lognormal", "WishartBartlett", "expand_packed_triangular"]
+__all__ = ["DensityDist", "Lognormal", "WishartBartlett", "expand_packed_triangular", "logccdf"]
 
 DensityDist = Family(FAMILIES["CustomDist"])
 Lognormal = Family(FAMILIES["LogNormal"])

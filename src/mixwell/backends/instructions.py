@@ -67,6 +67,7 @@ ON_NUMBERS: dict[Op, Callable[..., Value]] = {
     ew.minimum: lambda a, b: ((a < b) | a.differs(a)).select(a, b),
     ew.gap: _gap,
     ew.logaddexp: _logaddexp,
+    ew.unless_zero: lambda g, product: g.equals(0.0).select(0.0, product),
     ew.weighted: lambda weight, x: weight.equals(0.0).select(0.0, weight * x),
     **{
         op: getattr(vm, op.name)

@@ -89,6 +89,7 @@ _OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "softplus": jax.nn.softplus,
     "sigmoid": jax.nn.sigmoid,
     "gap": lambda a, b: jnp.where(a == b, 0.0, a - b),
+    "unless_zero": lambda g, product: jnp.where(g == 0, 0.0, product),
     "weighted": lambda w, x: jnp.where(w == 0, 0.0, w * x),
     "erfcx": _erfcx,
     "gather": lambda x, *indices: x.at[_key(indices)].get(mode="fill", fill_value=np.nan),

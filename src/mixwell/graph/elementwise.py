@@ -178,6 +178,15 @@ weighted: Op = define(
     lambda g, y, w, x: weighted(w, g),
     discards=True,
 )
+# A product g × slope, put right where g is 0 and the slope isn't finite. Unlike `where`, this
+# keeps the derivative in g where g is 0 by coincidence, which second derivatives need.
+unless_zero: Op = define(
+    "unless_zero",
+    lambda g, product: np.where(g == 0, 0.0, product),
+    None,
+    lambda h, y, g, product: where(equal(y, product), h, 0.0),
+    discards=True,
+)
 
 sin = define("sin", np.sin, lambda g, y, x: g * cos(x))
 cos: Op = define("cos", np.cos, lambda g, y, x: -g * sin(x))

@@ -12,7 +12,17 @@ from mixwell.graph.scan import RESULT, SCAN, loop
 from mixwell.graph.shapes import PLACE, broadcast_to, zeros
 
 # Their pullbacks multiply by nothing, so a zero adjoint stays zero without a test.
-_LINEAR = {ew.add, ew.subtract, ew.negative, ew.where, ew.maximum, ew.minimum, ew.gap, ew.to_float}
+_LINEAR = {
+    ew.add,
+    ew.subtract,
+    ew.negative,
+    ew.where,
+    ew.maximum,
+    ew.minimum,
+    ew.gap,
+    ew.to_float,
+    ew.unless_zero,
+}
 
 
 def gradient(output: Node, inputs: Sequence[Node]) -> list[Node]:
@@ -76,6 +86,8 @@ def _multiplies_by_unknown(node: Node) -> bool:
 
 
 def _zero_where_zero(g: Node, product: Node) -> Node:
+    if g.value is None:
+        return ew.unless_zero(g, product)
     return ew.where(ew.equal(g, 0.0), 0.0, product)
 
 
