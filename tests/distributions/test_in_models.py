@@ -151,6 +151,7 @@ def test_point_masses_are_not_left_out_silently(build):
             "all discrete",
         ),
         (lambda: pm.Truncated("x", pm.Flat.dist(), 0), "log CDF"),
+        (lambda: pm.Poisson("x", 1, observed=20 + 4e-15), "has 20.000000000000004"),
         (lambda: pm.Categorical("x", [0.5, 0.6]), "sum to 1"),
         (lambda: pm.OrderedLogistic("x", 0, [1, 0]), "cutpoints"),
         (lambda: pm.OrderedLogistic("x", 0, [0, 1], observed=[1, 2, 3]), "between 0 and 2"),

@@ -61,7 +61,7 @@ class Domain:
         if bad.any():
             position = first_position(bad)
             found = np.broadcast_to(x.value, bad.shape)[position]
-            got = "a missing value (NaN)" if np.isnan(found) else f"{found:g}"
+            got = "a missing value (NaN)" if np.isnan(found) else str(found).removesuffix(".0")
             raise ModelError(
                 f"{what} must be {self.description}, but has {got}{at_position(position)}"
             )
