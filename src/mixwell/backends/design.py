@@ -5,7 +5,6 @@ gradient X.T @ g finds it still in the cache, so the matrix crosses the memory b
 """
 
 from collections.abc import Callable
-
 from functools import reduce
 
 import numpy as np

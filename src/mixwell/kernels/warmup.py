@@ -29,6 +29,8 @@ _TOLERANCE, _HALVINGS = 1.5, 10
 
 # Below this many instructions, plain trajectories cost less than compiling, and give better draws.
 _DEAR_GRADIENT = 25_000
+# From this many dimensions on, they overshoot to half a turn, which is poor for the tails.
+_MANY = 20
 
 # Given the state, a window's draws and their gradients, it changes the coordinates of all three.
 Recentre = Callable[[State, np.ndarray, np.ndarray], None]
@@ -170,6 +172,6 @@ def steer(
     if state.refined_steps > 0.03 * state.history_count and found.independent_share < 0.2:
         state.target_accept = max(state.target_accept, 0.9)
     state.depth_limit = state.max_depth
-    if found.nearly_normal and may_rotate and work > _DEAR_GRADIENT:
+    if found.nearly_normal and may_rotate and (work > _DEAR_GRADIENT or state.size >= _MANY):
         _rotate(state)
     _open_window(state, FINISHING, last if tune is None else tune - state.iteration)
