@@ -214,7 +214,7 @@ def _check_around_gaps(distribution: Distribution, values: Node, missing: np.nda
         position = first_position(outside)
         raise ModelError(
             f"the data must be {support.description}, "
-            f"but has {today[position]:g}{at_position(position)}"
+            f"but has {np.format_float_positional(today[position], trim='-')}{at_position(position)}"
         )
 
 

@@ -44,7 +44,10 @@ class Trace(xr.DataTree):
 
     @classmethod
     def of_groups(cls, groups: Mapping[str, xr.Dataset]) -> "Trace":
-        return cls(children={title: cls(dataset) for title, dataset in groups.items()})
+        # The constructor would copy each child.
+        tree = cls()
+        tree.children = {title: cls(dataset) for title, dataset in groups.items()}
+        return tree
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file that `pm.load` and ArviZ open. An existing file is replaced atomically."""
