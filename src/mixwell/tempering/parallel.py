@@ -54,7 +54,8 @@ class LadderPlan:
             vars(update.step)["statistics"], columns = columns, {}
 
     def functions(self) -> list[Function]:
-        return [*self.ladder.plan.functions(), self.recorder]
+        writer = getattr(self.recorder, "writer", self.recorder)
+        return [*self.ladder.plan.functions(), writer]
 
     def statistics(self) -> dict[str, tuple[int, type]]:
         return {name: (column, kind) for column, (name, kind) in enumerate(_STATISTICS.items())}
@@ -74,7 +75,7 @@ class Replicas:
         path, count = plan.ladder.path, len(plan.betas)
         own_seed, *seeds = seed.spawn(count)
         self._walkers = [Walker(plan.ladder.plan, own, self.abort) for own in seeds]
-        self._scratch = padded_zeros(max(f.scratch_size for f in plan.functions()))
+        self._scratch = padded_zeros(max(plan.ladder.plan.scratch_size, plan.recorder.scratch_size))
         self._walkers[-1].state.scratch = self._scratch.ctypes.data
         self.betas, self.rejections = plan.betas.copy(), np.zeros(count - 1)
         self.particles, rng = path.blank(count), np.random.default_rng(own_seed)

@@ -155,7 +155,7 @@ class Path:
             )
         return {name: node for name, node in outputs.items() if name in names}
 
-    def recorder(self, outputs: Sequence[Node]) -> Function:
+    def recorder(self, outputs: Sequence[Node]) -> Function | DrawingRecorder:
         """Writes expressions of the model's unknowns from a walker's `values`."""
         rebuilt = [self._rebuild(node) for node in outputs]
         if noise := noise_of(self.joint):
