@@ -11,7 +11,9 @@ METHODS = ["gibbs", "metropolis", "swendsen_wang", "wolff", "auto"]
 
 
 def assert_mean(draws, exact):
-    assert np.all(abs(draws.mean((0, 1)) - exact) <= 4.5 * pm.mcse(draws.astype(float)) + 1e-6)
+    assert np.all(
+        abs(draws.mean((0, 1)) - exact) <= 4.5 * np.nan_to_num(pm.mcse(draws * 1.0)) + 1e-6
+    )
 
 
 def lattice_matrix(shape, periodic):
@@ -49,7 +51,13 @@ def test_onsagers_magnetisation(method):
 @pytest.mark.parametrize("method", METHODS[:4])
 @pytest.mark.parametrize(
     ("shape", "periodic", "coupling"),
-    [((3, 4), False, 0.5), ((3, 3), True, -0.3), ((2, 2, 3), True, 0.15), ((9,), True, 0.6), ((1, 1), True, 1)],
+    [
+        ((3, 4), False, 0.5),
+        ((3, 3), True, -0.3),
+        ((2, 2, 3), True, 0.15),
+        ((9,), True, 0.6),
+        ((1, 1), True, 1),
+    ],
 )
 def test_lattices_with_a_field_per_site(method, shape, periodic, coupling):
     field = np.random.default_rng(0).normal(0, 0.4, shape)
@@ -76,7 +84,10 @@ def test_a_frustrated_graph(method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_potts(method):
-    field, matrix = np.random.default_rng(2).normal(0, 0.4, (2, 4, 3)), lattice_matrix((2, 4), False)
+    field, matrix = (
+        np.random.default_rng(2).normal(0, 0.4, (2, 4, 3)),
+        lattice_matrix((2, 4), False),
+    )
     x = np.array(list(itertools.product(range(3), repeat=8)))
     agreeing = ((x[:, :, None] == x[:, None, :]) * matrix).sum((1, 2)) / 2
     logs = 0.9 * agreeing + field.reshape(8, 3)[np.arange(8), x].sum(1)

@@ -4,21 +4,36 @@ import math
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
 from mixwell.kernels import random
-from mixwell.native import EntryPoint, doubles, int32s, integers, octets, record_at, routine, words
+from mixwell.native import (
+    EntryPoint,
+    doubles,
+    int32s,
+    integers,
+    intrinsic,
+    octets,
+    record_at,
+    routine,
+    words,
+)
 
 GIBBS, TABULATED_GIBBS, METROPOLIS, SWENDSEN_WANG, WOLFF = (1 << bit for bit in range(5))
 # A spin is a byte, whose highest bit says that it has joined a cluster.
 MOST_STATES = 128
 # Longer runs would push the work arrays out of the fastest cache.
 LONGEST_RUN = 1024
+# Spins are read this many at a time, so their array needs as much slack at its end.
+BLOCK = 64
+_BYTES = ir.VectorType(ir.IntType(8), BLOCK)
 
 _FIELDS = """
     sites states moves generator spins
     first neighbours runs run_count
     couplings bonds edge_stride field field_stride has_field thresholds threshold_stride
-    queue counts noise weights
+    queue counts noise weights coins coins_left
     clusters adapting clusters_grown
 """
 SYSTEM = np.dtype([(name, np.int64) for name in _FIELDS.split()], align=True)
@@ -33,6 +48,34 @@ def _scrambled(counter: np.uint64) -> np.uint64:
     x = (counter ^ (counter >> _U(30))) * _U(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> _U(27))) * _U(0x94D049BB133111EB)
     return x ^ (x >> _U(31))
+
+
+def _block_at(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _BYTES.as_pointer()), align=1, typ=_BYTES)
+
+
+@intrinsic
+def _add_block(_: Any, target: Any, source: Any) -> Any:
+    """Add a block of bytes to another. LLVM's own vector loops leave long tails to scalar code."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = builder.add(*[_block_at(builder, address) for address in args])
+        builder.store(total, builder.inttoptr(args[0], _BYTES.as_pointer()), align=1)
+
+    return types.void(types.int64, types.int64), generate
+
+
+@intrinsic
+def _count_equal(_: Any, first: Any, second: Any, length: Any) -> Any:
+    """How many bytes of two blocks are equal, among the first `length`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = args[2].type
+        equal = builder.icmp_unsigned("==", *[_block_at(builder, address) for address in args[:2]])
+        kept = builder.shl(builder.bitcast(equal, word), builder.sub(word(BLOCK), args[2]))
+        return builder.ctpop(kept)
+
+    return types.int64(types.int64, types.int64, types.int64), generate
 
 
 @EntryPoint
@@ -69,17 +112,23 @@ def _tabulated_gibbs(s: Any) -> None:
     for run in range(s.run_count):
         start, length = runs[run], runs[run + 1] - runs[run]
         key = random.bits(s.generator)
-        for t in range(length):
-            counts[t] = 0
+        for t in range(0, length, 8):
+            words(s.counts + t)[0] = 0
         for e in range(first[start], first[start + 1]):
-            others = octets(s.spins + int32s(s.neighbours)[e])
-            for t in range(length):
-                counts[t] += others[t]
-        for t in range(length):
+            others = s.spins + int32s(s.neighbours)[e]
+            for t in range(0, length, BLOCK):
+                _add_block(s.counts + t, others + t)
+        # Each word serves two sites. Rounding a long run up leaves no scalar tail.
+        for t in range(4 if length <= 8 else ((length + 63) >> 6) << 5):
             noise[t] = _scrambled(key + _U(t) * _GOLDEN)
-        own, thresholds = octets(s.spins + start), words(s.thresholds + 8 * start * stride)
-        for t in range(length):
-            own[t] = noise[t] < thresholds[t * stride + counts[t]]
+        own, thresholds = octets(s.spins + start), int32s(s.thresholds + 4 * start * stride)
+        halves = int32s(s.noise)
+        if stride:
+            for t in range(length):
+                own[t] = halves[t] < thresholds[t * stride + counts[t]]
+        else:
+            for t in range(length):
+                own[t] = halves[t] < thresholds[counts[t]]
 
 
 @routine
@@ -128,11 +177,39 @@ def _metropolis(s: Any) -> None:
 
 
 @routine
+def _grow_on_lattice(s: Any, seed: int) -> int:
+    """As `_grow`. All edges have one chance to bond, so their coins are tossed ahead, as vectors."""
+    spins, queue, first = octets(s.spins), int32s(s.queue), integers(s.first)
+    neighbours, coins, left = int32s(s.neighbours), octets(s.coins), s.coins_left
+    toggle, done, size = MOST_STATES + int(doubles(s.couplings)[0] < 0), 0, 1
+    queue[0] = seed
+    spins[seed] |= MOST_STATES
+    while done < size:
+        if left < 2 * BLOCK:
+            key, chance, left = random.bits(s.generator), words(s.bonds)[0], LONGEST_RUN
+            for t in range(LONGEST_RUN):
+                coins[t] = _scrambled(key + _U(t) * _GOLDEN) < chance
+        i = queue[done]
+        wanted, e, end = spins[i] ^ toggle, first[i], first[i + 1]
+        while e < end:
+            j, left = neighbours[e], left - 1
+            other = spins[j]
+            joins = int(other == wanted) & coins[left]
+            spins[j], queue[size] = other + MOST_STATES * joins, j
+            size, e = size + joins, e + 1
+        done += 1
+    s.coins_left = left
+    return size
+
+
+@routine
 def _grow(s: Any, seed: int) -> int:
     """Mark the cluster of a site, list it in the queue, and return its size.
 
     An edge can bond where it is satisfied. No branch depends on that, as none could be predicted.
     """
+    if s.coins:
+        return _grow_on_lattice(s, seed)
     spins, queue, first = octets(s.spins), int32s(s.queue), integers(s.first)
     neighbours, bonds, couplings = int32s(s.neighbours), words(s.bonds), doubles(s.couplings)
     key, stride, done, size = random.bits(s.generator), s.edge_stride, 0, 1
@@ -217,10 +294,11 @@ def _measure(s: Any, row: int) -> None:
         for e in range(first[start], first[start + 1]):
             j = int32s(s.neighbours)[e]
             if j > start:
-                others, same = octets(s.spins + j), np.int16(0)
-                for t in range(length):
-                    same = np.int16(same + (own[t] == others[t]))
-                agreeing += same
+                others = octets(s.spins + j)
+                for t in range(0, length, BLOCK):
+                    agreeing += _count_equal(
+                        s.spins + start + t, s.spins + j + t, min(length - t, BLOCK)
+                    )
                 if s.edge_stride:
                     degree = first[start + 1] - first[start]
                     for t in range(length):

@@ -59,7 +59,7 @@ class _Chain:
             states=model.states,
             moves=moves,
             generator=random.new_state(seed),
-            spins=np.zeros(graph.size, np.uint8),
+            spins=np.zeros(graph.size + kernel.BLOCK, np.uint8)[: graph.size],
             first=graph.first,
             neighbours=graph.neighbours,
             runs=model.runs,
@@ -72,6 +72,7 @@ class _Chain:
             counts=np.empty(kernel.LONGEST_RUN, np.uint8),
             noise=np.empty(kernel.LONGEST_RUN, np.uint64),
             weights=np.empty(model.states),
+            coins=np.empty(kernel.LONGEST_RUN, np.uint8) if graph.is_lattice else 0,
         )
         self.scale_couplings(1.0)
 
@@ -84,12 +85,13 @@ class _Chain:
 
     def scale_couplings(self, strength: float) -> None:
         couplings, fields = strength * self.model.couplings, self.model.fields
-        self.set(couplings=couplings, bonds=_as_words(-np.expm1(-abs(couplings))))
+        self.set(couplings=couplings, bonds=_as_words(-np.expm1(-abs(couplings))), coins_left=0)
         if self.record["moves"][0] & kernel.TABULATED_GIBBS:
             degrees = self.model.degrees
             up = np.arange(degrees.max() + 1)
             odds = np.diff(fields) + couplings * (2 * up - degrees[:, None])
-            thresholds = _as_words(np.exp(-np.logaddexp(0, -odds)))
+            # What a random signed integer falls below with the chance that a spin is up.
+            thresholds = np.rint(np.tanh(odds / 2) * 2.0**31).clip(max=2**31 - 1).astype(np.int32)
             self.set(thresholds=thresholds, threshold_stride=len(up) * (len(thresholds) > 1))
 
     def start(self, rng: np.random.Generator) -> None:

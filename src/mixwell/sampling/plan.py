@@ -9,7 +9,7 @@ from mixwell.backends import Function, Port
 from mixwell.errors import ModelError, suggestion
 from mixwell.model import Joint, Unknown
 from mixwell.sampling.recorder import DrawingRecorder, Idle
-from mixwell.sampling.steps import NUTS, Metropolis, Step
+from mixwell.sampling.steps import NUTS, Step
 from mixwell.sampling.steps.gradient_free import for_black_boxes
 from mixwell.sampling.target import Block, Layout
 
@@ -60,9 +60,7 @@ def assign(joint: Joint, steps: Sequence[Step], default: NUTS) -> list[tuple[Ste
         # Its import would cost every other model time.
         from mixwell.sampling.steps.gibbs import Gibbs
 
-        # No single element of a vector with a fixed total can move, but its free coordinates can.
-        tied = [u.name for u in left if getattr(u.prior.support, "total", None) is not None]
-        assigned += assign(replace(joint, unknowns=left), [Metropolis(tied), Gibbs()], default)
+        assigned += assign(replace(joint, unknowns=left), [Gibbs()], default)
     return assigned
 
 
