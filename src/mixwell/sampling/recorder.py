@@ -27,7 +27,7 @@ class DrawingRecorder:
         start, count = round_up(self.writer.scratch_size + SLACK, 8), Port.size(inputs)
         self._table = np.array([self.writer.entry.ctypes.data, start, count])
         self.entry = np.array([recording.record_with_noise.address, self._table.ctypes.data])
-        self.scratch_size = start + count
+        self.scratch_size, self.calls_python = start + count, self.writer.calls_python
 
 
 class Idle(Step):
