@@ -37,7 +37,12 @@ def test_posterior_agrees_with_a_random_walk(name):
     """Fixed data take other paths through the analysis. Metropolis knows only the joint density."""
     build, options, _ = CASES[name]
     model = built(build, forward(built(build), 5, 1)["y"][0])
-    shared = {"model": model, "random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
+    shared = {
+        "model": model,
+        "random_seed": 1,
+        "progressbar": False,
+        "compute_convergence_checks": False,
+    }
     gibbs = pm.sample(2000, pm.Gibbs(**options), **shared)
     walk = pm.sample(2000, pm.Metropolis(), thin=8, **shared)
     for variable in gibbs.posterior:
@@ -48,3 +53,12 @@ def test_posterior_agrees_with_a_random_walk(name):
             a, b = ours**power, theirs**power
             z = (a.mean((0, 1)) - b.mean((0, 1)))[moving] / np.hypot(pm.mcse(a), pm.mcse(b))[moving]
             assert (abs(z) < SIGMAS + 0.5).all(), (variable, z)
+
+
+@pytest.mark.parametrize("name", ["hierarchy", "pumps", "occupancy", "logit"])
+def test_moves_for_another_law_fail(name):
+    model = built(CASES[name][0])
+    with built(CASES[name][0]) as tilted:
+        pm.Potential("tilt", -0.1 * pm.math.square(tilted["y"]).sum())
+    plan = Plan(tilted.freeze(), [pm.Gibbs()])
+    assert invariance_p_value(plan, lambda rng: forward(model, rng), 6, tune=50) < 1e-8

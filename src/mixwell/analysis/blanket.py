@@ -67,7 +67,8 @@ def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term
         def part(
             arg: Node, factor: Node | float = 1.0, whole: Node = node, weight: Node = weight
         ) -> Term:
-            return Term(arg, weight * (factor * (max(whole.size // arg.size, 1))))
+            factor = factor * max(whole.size // arg.size, 1)
+            return Term(arg, weight if factor == 1 else weight * factor)
 
         if not depends(node) or len(parts) > 100_000:
             parts.append(term)
@@ -149,6 +150,14 @@ def _plain_log_mass(distribution: Distribution, x: Node) -> Node:
     return trials_log_mass(x, n - x, p) + ways
 
 
+def _log_density(factor: Factor, textbook: bool) -> Node:
+    distribution, x = factor.distribution, factor.value
+    if distribution and (textbook or type(distribution) is Categorical):
+        form = _plain_log_mass if textbook else _category_log_mass
+        return mw.broadcast_to(form(distribution, x), x.shape)
+    return factor.elementwise()
+
+
 class Blankets:
     """A joint's factors, by the unknowns that they bear on. `beta` tempers those that aren't priors."""
 
@@ -162,6 +171,7 @@ class Blankets:
                 -inf if support.lower is None else self.bounds(support.lower)[0],
                 inf if support.upper is None else self.bounds(support.upper)[1],
             )
+        self._terms: dict[tuple[Factor, bool, bool], list[Term]] = {}
         self._bearing: dict[Node, list[Factor]] = defaultdict(list)
         for factor in [*self.priors.values(), *joint.factors]:
             for leaf in placeholders(factor.nodes()) if factor.value.size else ():
@@ -206,16 +216,14 @@ class Blankets:
         self, factors: Iterable[Factor], confined: Sequence[Node] = (), plain: bool = False
     ) -> list[Term]:
         """The unknowns in `confined` are known to satisfy their own supports."""
-        terms, own = [], [self.priors[leaf] for leaf in confined]
+        terms, own = [], {self.priors[leaf] for leaf in confined}
         for factor in factors:
-            family, shape = type(factor.distribution), factor.value.shape
-            if family is Categorical or (plain and family in (Poisson, Binomial)):
-                form = _category_log_mass if family is Categorical else _plain_log_mass
-                value = mw.broadcast_to(form(factor.distribution, factor.value), shape)  # type: ignore[arg-type]
-            else:
-                value = factor.elementwise()
-            terms.append(Term(value, self.weight(factor)))
-            terms += self.tests(replace(factor, confined=True) if factor in own else factor)
+            textbook = plain and type(factor.distribution) in (Poisson, Binomial)
+            if (key := (factor, factor in own, textbook)) not in self._terms:
+                tested = replace(factor, confined=True) if factor in own else factor
+                density = Term(_log_density(factor, textbook), self.weight(factor))
+                self._terms[key] = [density, *self.tests(tested)]
+            terms += self._terms[key]
         return terms
 
 

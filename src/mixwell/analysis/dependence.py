@@ -57,7 +57,7 @@ def compact(array: Node) -> Node:
 
 
 def padded_axes(array: Node, ndim: int) -> Node:
-    return array.reshape((1,) * (ndim - array.ndim) + array.shape)
+    return array if array.ndim == ndim else array.reshape((1,) * (ndim - array.ndim) + array.shape)
 
 
 def anonymous(node: Node) -> Node:
@@ -355,7 +355,12 @@ def summed_into(values: Node, targets: Node, size: int, shape: Shape | None = No
     targets = padded_axes(targets, len(shape))
     trailing = values.shape[len(shape) :]
     level = [axis for axis, n in enumerate(targets.shape) if n != shape[axis]]
-    values = mw.sum(mw.broadcast_to(values, shape + trailing), level, keepdims=True)
+    if values.value is not None and not values.value.any():
+        return mw.zeros((size, *trailing))
+    if values.shape != shape + trailing:
+        values = mw.broadcast_to(values, shape + trailing)
+    if level:
+        values = mw.sum(values, level, keepdims=True)
     fixed = targets.value
     if fixed is not None and np.array_equal(fixed.ravel(), np.arange(size)):
         return values.reshape((size, *trailing))

@@ -19,6 +19,7 @@ import mixwell.math as mw
 from mixwell.analysis.blanket import Blankets, Term, split
 from mixwell.analysis.conjugacy import Conjugate, Share
 from mixwell.analysis.dependence import NOTHING, compact, depending_on, padded_axes, summed_into
+from mixwell.analysis.envelope import Envelope, narrow_envelope
 from mixwell.analysis.linear import Linear, NotLinearError, Slopes, check_size, scalar_and_array
 from mixwell.distributions import FAMILIES, Distribution
 from mixwell.distributions.domains import Domain
@@ -191,8 +192,10 @@ class Gaussian:
     @staticmethod
     def _crossed(quadratic: Quadratic, a: Node, b: Node) -> tuple[Node, Node]:
         """Two tables laid out against each other: four last axes, two for each one's row and width."""
-        a, b = (x if quadratic.is_joint else x[..., None, :] for x in (a, b))
-        return a[..., None, None], b[..., None, None, :, :]
+        first, second = (
+            x.shape if quadratic.is_joint else (*x.shape[:-1], 1, x.shape[-1]) for x in (a, b)
+        )
+        return a.reshape((*first, 1, 1)), b.reshape((*second[:-2], 1, 1, *second[-2:]))
 
     @cached_property
     def edges(self) -> np.ndarray:
@@ -212,6 +215,11 @@ class Gaussian:
             codes.append((high * self.size + low)[(low != NOTHING) & (low != high)].astype(int))
         return np.stack(np.divmod(np.unique(np.concatenate(codes)), self.size), -1)
 
+    @cached_property
+    def envelope(self) -> Envelope | None:
+        """How to store the precision, unless it is diagonal."""
+        return narrow_envelope(self.size, self.edges) if len(self.edges) else None
+
     def _products(
         self, quadratic: Quadratic, a: Slopes, b: Slopes, places: Shape
     ) -> tuple[Node, Node]:
@@ -230,12 +238,13 @@ class Gaussian:
             return scalar, (left.T @ right).reshape(places)
         if quadratic.is_joint:
             rows, n, weights = shape[:-1], shape[-1], padded_axes(weights, max(weights.ndim, 2))
+            weights = weights[..., None, :, None]
         else:
-            rows, n, weights = shape, 1, weights[..., None, None]
+            rows, n, weights = shape, 1, weights.reshape((*weights.shape, 1, 1, 1, 1))
         left, right = self._crossed(quadratic, a.values, b.values)
         whole = (*rows, n, a.reads.width, n, b.reads.width)
         check_size(math.prod(whole))
-        products = mw.broadcast_to(weights[..., None, :, None] * (left * right), whole)
+        products = mw.broadcast_to(weights * (left * right), whole)
         return scalar, mw.sum(
             products, [i for i, n in enumerate(places) if n != whole[i]], keepdims=True
         )

@@ -147,7 +147,8 @@ def slice_sample(address: int, move: int) -> int:
                     if inside or x[i] == old[i] or not right[i] - left[i] < math.inf:
                         x[i] = x[i] if inside else old[i]
                         widths[i] += gain * (min(3.0 * abs(x[i] - old[i]), 1e100) - widths[i])
-                        widths[i] = max(widths[i], 2.0 if m.discrete else 1e-100)
+                        least = 2.0 if m.discrete else 1e-100
+                        widths[i] = max(widths[i], least, 1e-14 * abs(x[i]))
                         continue
                     if steps[i] < old[i]:
                         left[i] = steps[i]

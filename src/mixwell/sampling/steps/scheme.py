@@ -14,7 +14,6 @@ from mixwell.analysis.collapsing import (
     conditional_of,
     marginal_terms,
 )
-from mixwell.analysis.envelope import narrow_envelope
 from mixwell.analysis.gaussian import Gaussian
 from mixwell.analysis.linear import NotLinearError
 from mixwell.distributions import FAMILIES
@@ -46,6 +45,12 @@ def finite_values(blankets: Blankets, unknown: Unknown) -> range | None:
     return values if high - low < (math.inf if unordered else max(64, 4096 // size)) else None
 
 
+def _affordable(conditional: Gaussian, budget: float) -> bool:
+    if (envelope := conditional.envelope) is None:
+        return True
+    return not conditional.limits and envelope.cost <= budget + 200 * conditional.size
+
+
 class Scheme:
     """Makes moves for the unknowns of one step. With `exact` off, all of them are slices."""
 
@@ -73,11 +78,8 @@ class Scheme:
     def _normal(self, conditional: Gaussian, budget: float) -> list[Move] | None:
         """The moves, if the budget covers a joint draw."""
         with suppress(NotLinearError):
-            if not len(conditional.edges):
-                return gaussian_moves(self.layout, conditional, None)
-            envelope = narrow_envelope(conditional.size, conditional.edges)
-            if envelope.cost <= budget + 200 * conditional.size and not conditional.limits:
-                return gaussian_moves(self.layout, conditional, envelope)
+            if _affordable(conditional, budget):
+                return gaussian_moves(self.layout, conditional, conditional.envelope)
         return None
 
     def _drawn(self, conditional: Conditional, jointly: bool) -> list[Move]:
@@ -89,36 +91,32 @@ class Scheme:
             return gaussian_moves(self.layout, conditional, None)
         return [self._alone(unknown) for unknown in conditional.unknowns]
 
-    def _jointly_normal(self, unknowns: Sequence[Unknown]) -> Gaussian | None:
+    def _joined(self, unknowns: Sequence[Unknown], budget: float) -> Gaussian | None:
         with suppress(NotLinearError):
-            return Gaussian(self.blankets, unknowns, self.augment)
+            conditional = Gaussian(self.blankets, unknowns, self.augment)
+            return conditional if _affordable(conditional, budget) else None
         return None
 
-    def _merged(self, singles: Sequence[Gaussian]) -> list[Move]:
+    def _merged(self, singles: Sequence[Gaussian]) -> Sequence[Gaussian]:
         """Join as many normal conditionals as stay normal together: a product of two doesn't."""
-        whole = (
-            self._jointly_normal([u for s in singles for u in s.unknowns])
-            if len(singles) > 1
-            else None
-        )
-        groups = [whole] if whole else []
-        for single in singles if not whole else ():
-            for number, group in enumerate(groups if len(singles) <= _MOST_TRIED_IN_PAIRS else ()):
-                if larger := self._jointly_normal([*group.unknowns, *single.unknowns]):
+        unknowns = [unknown for single in singles for unknown in single.unknowns]
+        if len(singles) > 1 and (whole := self._joined(unknowns, _MERGED_BUDGET)):
+            return [whole]
+        if not 2 < len(singles) <= _MOST_TRIED_IN_PAIRS:
+            return singles
+        groups: list[Gaussian] = []
+        for single in singles:
+            for number, group in enumerate(groups):
+                if larger := self._joined([*group.unknowns, *single.unknowns], _MERGED_BUDGET):
                     groups[number] = larger
                     break
             else:
                 groups.append(single)
-        moves = []
-        for group in groups:
-            joined = self._normal(group, _MERGED_BUDGET) if len(group.unknowns) > 1 else None
-            members = [single for single in singles if single.unknowns[0] in group.unknowns]
-            moves += joined or [move for single in members for move in self._drawn(single, True)]
-        return moves
+        return groups
 
     def block(self, unknowns: Sequence[Unknown]) -> list[Move]:
         """A joint draw that the user has asked for."""
-        conditional = self._jointly_normal(unknowns)
+        conditional = self._joined(unknowns, math.inf)
         if conditional and (moves := self._normal(conditional, math.inf)):
             return moves
         if len(unknowns) == 1 or not self.augment:
@@ -140,7 +138,7 @@ class Scheme:
                 last += self._drawn(conditional, jointly)
             else:
                 (first if unknown.is_discrete else last).append(self._alone(unknown))
-        return first + self._merged(normals) + last
+        return first + [move for n in self._merged(normals) for move in self._drawn(n, True)] + last
 
     def collapsing(
         self, collapsed: Sequence[Unknown], others: Sequence[Unknown]
