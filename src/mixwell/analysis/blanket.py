@@ -58,7 +58,8 @@ def _counts_failures(node: Node) -> bool:
 
 def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term]:
     """Take the sums and conjunctions apart that `depends` holds for, to show what each part reads."""
-    pending, parts = list(terms)[::-1], []
+    pending = list(terms)[::-1]
+    parts: list[Term] = []
     while pending:
         term = pending.pop()
         node, weight = term.value, term.weight

@@ -124,7 +124,8 @@ def _tally(conditional: Conjugate, reads: Dependence) -> Tally | None:
 def as_labels(blankets: Blankets, unknown: Unknown, groups: Sequence[Conditional]) -> Labels | None:
     """The form in which changing one label costs the same however many there are, if there is one."""
     terms, reads = _other_terms(blankets, unknown, groups), Dependence(unknown.node)
-    tallies, centres = [], {}
+    tallies: list[Tally] = []
+    centres: dict[Node, Node] = {}
     for group in groups:
         conditional: Conditional | None = group
         if isinstance(group, Gaussian):

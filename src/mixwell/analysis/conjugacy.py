@@ -279,8 +279,9 @@ def _scaled_precision(
     """The row, c and k, where a normal distribution's precision is c times that row to the power k."""
     if type(distribution) is FAMILIES["Normal"]:
         form = powers(distribution.sigma) if leaf in placeholders([distribution.sigma]) else None
-        monomial = form and form.monomial
-        return monomial and (form.element, monomial[1] ** -2.0, -2 * monomial[0])  # type: ignore[union-attr]
+        if form is None or (monomial := form.monomial) is None:
+            return None
+        return form.element, monomial[1] ** -2.0, -2 * monomial[0]
     if type(distribution) is not FAMILIES["MvNormal"] or distribution.form == "chol":
         return None
     matrix, scale, inverted = (

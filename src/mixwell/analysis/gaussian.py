@@ -210,7 +210,7 @@ class Gaussian:
                 continue
             else:
                 i, j = a.reads.possible[:, None], b.reads.possible
-            check_size(np.broadcast(i, j).size)
+            check_size(np.broadcast(i, j).size)  # type: ignore[arg-type]
             low, high = np.minimum(i, j), np.maximum(i, j)  # type: ignore[arg-type]
             codes.append((high * self.size + low)[(low != NOTHING) & (low != high)].astype(int))
         return np.stack(np.divmod(np.unique(np.concatenate(codes)), self.size), -1)

@@ -142,7 +142,7 @@ class Powers:
 
     def _combined(self, node: Node, forms: dict[int, Form]) -> Coefficients | None:
         op, args = node.op, node.args
-        parts = [
+        parts: list[Coefficients] = [
             forms[i].coefficients
             if i in forms
             else {0.0: arg.args[0] if arg.op is BROADCAST else arg}

@@ -67,7 +67,7 @@ def normal(generator: int) -> float:
 
 
 @routine
-def below(generator: int, count: int) -> int:
+def below(generator: int, count: int) -> np.int64:
     """Each of 0 … count - 1 with the same probability."""
     limit = _U(count)
     if limit <= _U(1 << 32):

@@ -169,7 +169,8 @@ class Gibbs(_Sweeping):
             block.layout, blankets, exact=True, augment=not tempered, width=1.0, tunes=True
         )
         blocks, collapsed = [*map(taken, self.blocks)], taken(self.collapsed)
-        moves, others = [], list(left.values())
+        moves: list[Move] = []
+        others = list(left.values())
         if collapsed and not tempered:
             moves, others = scheme.collapsing(collapsed, others)
         else:

@@ -128,7 +128,9 @@ class Scheme:
 
     def sweep(self, unknowns: Sequence[Unknown], merge: bool, jointly: bool = True) -> list[Move]:
         """Labels come first, and then the normal draws, which need no good start."""
-        first, normals, last = [], [], []
+        first: list[Move] = []
+        last: list[Move] = []
+        normals = []
         for unknown in unknowns:
             exact = self.exact and not unknown.is_discrete
             conditional = conditional_of(self.blankets, unknown, self.augment) if exact else None
