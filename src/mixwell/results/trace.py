@@ -4,10 +4,13 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from xarray.indexes import PandasIndex
 
 from mixwell.errors import suggestion
 
@@ -65,6 +68,19 @@ class Trace(xr.DataTree):
                 self[title] = Trace(child.to_dataset())
 
 
+_Axis = tuple[PandasIndex, xr.Variable]
+
+
+def _axis(dim: str, labels: np.ndarray) -> _Axis:
+    index = PandasIndex(pd.Index(labels, tupleize_cols=False), dim, labels.dtype)
+    return index, index.create_variables()[dim]
+
+
+@lru_cache(maxsize=32)
+def _counted(dim: str, length: int) -> _Axis:
+    return _axis(dim, np.arange(length))
+
+
 def group(
     arrays: Mapping[str, np.ndarray],
     dims: Mapping[str, Sequence[str | None]],
@@ -78,18 +94,21 @@ def group(
     """
     leading = SAMPLE_DIMS if sampled else ()
     variables: dict[str, xr.Variable] = {}
-    labels: dict[str, np.ndarray] = {}
+    labels: dict[str, _Axis] = {}
     for name, array in arrays.items():
         wanted, own = [*leading, *dims.get(name, ()), *[None] * array.ndim], []
         for axis, (dim, length) in enumerate(zip(wanted, array.shape, strict=False)):
-            if dim is None or (dim in labels and len(labels[dim]) != length):
+            if dim is None or (dim in labels and labels[dim][1].size != length):
                 dim = f"{name}_dim_{axis - len(leading)}"
             if dim not in labels:
                 fits = dim in coords and len(coords[dim]) == length
-                labels[dim] = np.asarray(coords[dim]) if fits else np.arange(length)
+                labels[dim] = _axis(dim, np.asarray(coords[dim])) if fits else _counted(dim, length)
             own.append(dim)
         variables[name] = xr.Variable(own, array, fastpath=True)
-    return xr.Dataset(variables, labels, dict(attrs or {}))
+    # Given as indexes, the labels aren't probed for other array types, which would import dask.
+    indexes = {dim: index for dim, (index, _) in labels.items()}
+    axes = xr.Coordinates({dim: variable for dim, (_, variable) in labels.items()}, indexes)
+    return xr.Dataset(variables, axes, dict(attrs or {}))
 
 
 def draws_group(trace: Any) -> xr.Dataset:
