@@ -52,11 +52,6 @@ class Model(Dimensions):
     `coords` maps the name of each dimension to its labels, for use as `dims=` of a variable.
     """
 
-    # What `pm.sample` records and moves with, unless it is told. None: every output, and the
-    # automatic kernels.
-    default_var_names: Sequence[str] | None = None
-    default_step: Any = None
-
     def __init__(self, *, coords: Mapping[str, Any] | None = None, **unknown: Any) -> None:
         refuse_keywords("Model", unknown, ["coords"])
         super().__init__()
