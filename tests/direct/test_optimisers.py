@@ -121,3 +121,11 @@ def test_one_mode_is_listed_once_and_an_unbounded_count_is_climbed():
         (mode,) = pm.find_modes(restarts=10, random_seed=7)
     assert mode["count"] == 5000
     np.testing.assert_allclose(mode["shares"], np.array([1, 2, 3]) / 6, atol=1e-5)
+
+
+def test_a_density_without_a_maximum_is_reported():
+    with pm.Model():
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5), shape=8)
+        pm.Normal("y", theta, 10, observed=[28, 8, -3, 7, -1, 1, 18, 12])
+        with pytest.warns(pm.ConvergenceWarning, match="no maximum"):
+            pm.find_modes(10, random_seed=8)

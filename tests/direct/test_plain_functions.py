@@ -125,6 +125,7 @@ def test_a_seed_fixes_the_draws_and_the_function_may_spoil_its_argument():
         (lambda x: -np.inf, [0, 0], {}, "starting point"),
         (logp, [0, np.nan], {}, "initial"),
         (logp, [0, 0], {"gard": grad}, "Did you mean 'grad'"),
+        (logp, [0, 0], {"grad": lambda x: -grad(x)}, "not the gradient of logp"),
         (3.0, [0, 0], {}, "must be a frozen SciPy distribution"),
         (stats.norm, 0.0, {}, "needs its parameters"),
     ],

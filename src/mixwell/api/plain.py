@@ -9,6 +9,7 @@ import numpy as np
 from mixwell.api.sample import sample
 from mixwell.errors import blaming, refuse_keywords
 from mixwell.graph.arrays import float_array
+from mixwell.model import Model
 from mixwell.model.plain import Gradient, black_box, model_of
 from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
@@ -18,6 +19,31 @@ from mixwell.sampling.steps.gradient_free import GradientFree
 __all__ = ["Estimate", "GradientFree", "black_box", "sample_density"]
 
 _OPTIONS = inspect.signature(sample).parameters.keys() - {"model", "initvals", "start", "unknown"}
+
+
+def _check_gradient(model: Model, initial: np.ndarray) -> None:
+    """A grossly wrong gradient would leave NUTS taking its longest paths, for no gain."""
+    scales = np.maximum(np.abs(initial.ravel()), 0.1)
+    # The start itself may be the mode, where any gradient is zero.
+    point = initial.ravel() + 0.01 * scales * np.cos(np.arange(initial.size))
+
+    def at(x: np.ndarray) -> tuple[float, dict[str, np.ndarray]]:
+        return model.logp_and_grad({"x": x.reshape(initial.shape)})
+
+    given = at(point)[1]["x"].ravel()[:8]
+    shifts = np.eye(len(given), initial.size) * scales
+    coarse, fine = (
+        np.array([at(point + size * shift)[0] - at(point - size * shift)[0] for shift in shifts])
+        / (2 * size * scales[:8])
+        for size in (1e-4, 1e-5)
+    )
+    with np.errstate(invalid="ignore"):
+        largest = np.abs(fine).max()
+        if np.abs(coarse - fine).max() < 0.01 * largest < np.abs(given - fine).max() / 30:
+            raise ValueError(
+                f"grad is not the gradient of logp: near `initial` it starts {given}, "
+                f"but finite differences give {fine}"
+            )
 
 
 def sample_density(
@@ -46,4 +72,6 @@ def sample_density(
     if not initial.size or not np.isfinite(initial).all():
         raise ValueError(f"initial must be a point with finite coordinates, got {initial}")
     model = model_of(logp, initial.shape, grad=grad, vectorized=vectorized)
+    if grad:
+        _check_gradient(model, initial)
     return sample(draws, step, initvals={"x": initial}, model=model, **options)

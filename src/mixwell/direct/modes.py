@@ -99,6 +99,9 @@ class _Climber:
                 break
         position = self._position(chain)
         height = self._height(position, chain.values)
+        # On a density without a maximum, a climb ends on a spike as thin as the rounding errors.
+        nudged = position * (1 + 1e-13 * ~self._is_discrete * np.cos(np.arange(len(position))))
+        converged &= not -np.inf < self._height(nudged, chain.values) < height - 1
         return _Summit(height, chain.values, position, converged and not changed)
 
     def is_same(self, higher: _Summit, lower: _Summit) -> bool:
@@ -151,7 +154,7 @@ def find_modes(
                 modes.append(summit)
     if not modes or not summits[0].converged:
         warnings.warn(
-            f"The highest climb had not ended after {maxeval} steps, so the density may have no "
+            f"The highest climb found no summit in {maxeval} steps. The density may have no "
             "maximum, as in a hierarchical model whose scale can shrink to zero.",
             ConvergenceWarning,
             stacklevel=3,

@@ -22,6 +22,8 @@ _METHODS = ("auto", "enumerate", "sample")
 _USUALLY_ENUMERATED, _MOST_ENUMERATED = 20, 24
 _LISTED_MODELS, _BLOCKS = 100, 8
 _WANTED_ERROR, _MOST_DOUBLINGS = 0.004, 6
+# A chain doesn't double again once a run has cost it about this many nanoseconds.
+_MOST_WORK = 1e9
 
 Models = dict[tuple[int, ...], float]
 
@@ -164,7 +166,9 @@ def _sample(
                 max(chains - 1, 1)
             )
             error = np.where(between > 2 * error, between, error)
-            if error.max() < _WANTED_ERROR:
+            active = max(int(block[2].sum()) for block in blocks)
+            work = _BLOCKS * length * problem.size * (20 + active**2 / 20)
+            if error.max() < _WANTED_ERROR or work > _MOST_WORK:
                 break
             length *= 2
     if not error.max() < 0.03:
@@ -227,7 +231,7 @@ def select_variables(
     prior_inclusion: each column's prior probability, one for all or one for each.
     method: "enumerate" sums over all models; "sample" jumps among them. By default up to 20
         columns are enumerated.
-    draws: steps of each chain. By default they go on until the errors are below 0.004.
+    draws: steps of each chain. By default they aim at errors below 0.004.
     """
     if method not in _METHODS:
         raise ValueError(f"there is no method {method!r}. {suggestion(method, _METHODS)}")
