@@ -7,7 +7,8 @@ from typing import ParamSpec, TypeVar
 
 from mixwell.errors import refuse_keywords
 
-Parameters, Result = ParamSpec("Parameters"), TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 def checks_keywords(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
