@@ -29,7 +29,14 @@ def random_hierarchy(rng):
             -(np.subtract.outer(*[np.arange(3)] * 2) ** 2) / scales[1]
         )
         curves = pm.MvNormal("curve", top, cov) + pm.math.cholesky(cov) @ pm.Normal("z", shape=3)
-        mean = (low + curves)[rng.integers(3, size=9)] + scales[1] * early[rng.integers(4, size=9)]
+        rows = pm.MvNormal("rows", low, cov, shape=(2, 3)).sum(0)
+        walk = pm.GaussianRandomWalk(
+            "walk", top, scales[0], init_dist=pm.Normal.dist(1, 2), shape=3
+        )
+        sparse = pm.Normal("sparse", shape=2) * scales * 2.0 * scales[0]
+        balanced = pm.ZeroSumNormal("balanced", scales[:, None], shape=(2, 3))[0]
+        mean = (low + curves + rows + walk + balanced + sparse[0])[rng.integers(3, size=9)]
+        mean = mean + scales[1] * early[rng.integers(4, size=9)]
         pm.Normal("y", mean, 1, observed=rng.normal(size=9))
     return model
 
@@ -40,11 +47,11 @@ def test_any_centring_describes_the_same_density(seed):
     joint = random_hierarchy(rng).freeze()
     (centred,), (plain,) = (Plan(without(joint, off)).updates for off in ((), "centring"))
     found = {effect.unknown.name for effect in centred.block.effects}
-    assert found == {"early", "middle", "low", "curve", "z"}
+    assert found == {u.name for u in joint.unknowns} - {"top", "scales"}
     size = plain.block.size
     settings = padded_zeros(Port.size(centred.block.settings))
     settings[:] = rng.uniform(0, 1, settings.size)
-    position, other, values, slopes, density = (padded_zeros(size + 1) for _ in range(5))
+    position, other, values, slopes, density = (padded_zeros(2 * size) for _ in range(5))
 
     def plain_position(w):
         position[:size] = w
@@ -134,3 +141,32 @@ def test_latent_gaussian_process(written_centred):
     ] - 0.5 * (np.log(grid) / 0.7) ** 2
     assert_mean(trace.posterior["length"], np.average(grid, weights=np.exp(logs - logs.max())))
     assert pm.ess(trace.posterior["length"].values) > 1000
+
+
+@pytest.mark.parametrize("kind", ["walk", "zero sum", "rows"])
+def test_structured_effects_with_little_data(kind):
+    """Again the effect integrates out, leaving normal data with covariance scale² × shape + 1."""
+    n, lower = 60, np.array([[1.0, 0], [0.6, 0.8]])
+    shape = {
+        "walk": 0.01 * np.minimum.outer(np.arange(n), np.arange(n)),
+        "zero sum": np.eye(n) - 1 / n,
+        "rows": np.kron(np.eye(n // 2), lower @ lower.T),
+    }[kind]
+    fixed = np.eye(n) + (kind == "walk")
+    y = np.random.default_rng(1).multivariate_normal(np.zeros(n), 0.2 * shape + fixed)
+    with pm.Model():
+        scale = pm.HalfNormal("scale")
+        if kind == "walk":
+            x = pm.GaussianRandomWalk("x", 0, 0.1 * scale, init_dist=pm.Normal.dist(), shape=n)
+        elif kind == "zero sum":
+            x = pm.ZeroSumNormal("x", scale, shape=n)
+        else:
+            x = pm.MvNormal("x", 0, chol=scale * lower, shape=(n // 2, 2)).ravel()
+        pm.Normal("y", x, 1, observed=y)
+        trace = pm.sample(random_seed=1)
+    grid = np.linspace(0.005, 4.995, 500)
+    logs = [
+        scipy.stats.multivariate_normal(cov=g**2 * shape + fixed).logpdf(y) for g in grid
+    ] - grid**2 / 2
+    assert_mean(trace.posterior["scale"], np.average(grid, weights=np.exp(logs - logs.max())))
+    assert pm.ess(trace.posterior["scale"].values) > 800

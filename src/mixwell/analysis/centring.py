@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from math import inf
 
 import mixwell.math as mw
-from mixwell.analysis.effects import LOCATION_AND_SCALE, CorrelatedEffect, Effect
+from mixwell.analysis.effects import (
+    LOCATION_AND_SCALE,
+    CorrelatedRows,
+    CorrelatedVector,
+    Effect,
+    Walk,
+)
 from mixwell.graph import Node, ancestors, as_node, constant, placeholders
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
@@ -18,6 +24,8 @@ from mixwell.model import Joint, Unknown
 _MOST_EFFECTS = 64
 # Fitting a correlated effect holds a few matrices of this order for each draw of a window.
 _LARGEST_CORRELATED = 200
+# Correlated rows are written out column by column.
+_MOST_COLUMNS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +42,36 @@ def _location_and_scale(unknown: Unknown) -> list[Node]:
 
 def _written_centred(unknown: Unknown) -> Effect | None:
     """An effect whose own prior has a variable for its scale."""
-    prior, node = unknown.prior, unknown.node
+    prior, shape, family = unknown.prior, unknown.node.shape, type(unknown.prior).__name__
+    if all(node.value is not None for node in prior.nodes()):
+        return None
+    kind: type[Effect] = Effect
     if parameters := _location_and_scale(unknown):
         location, scale = parameters
-        return Effect(unknown, location, scale, True) if scale.value is None else None
-    is_vector = node.ndim == 1 and 1 < node.size <= _LARGEST_CORRELATED
-    if type(prior).__name__ == "MvNormal" and is_vector and prior.form != "tau":
-        factor = mw.cholesky(prior.cov) if prior.form == "cov" else mw.tril(prior.chol)
-        return CorrelatedEffect(unknown, prior.mu, factor, True) if factor.value is None else None
-    return None
+    elif family == "ZeroSumNormal":
+        location, scale = constant(0.0), mw.expand_dims(prior.sigma, tuple(prior.axes))
+    elif (
+        family == "GaussianRandomWalk"
+        and len(shape) == 1 < shape[0]
+        and type(prior.init_dist).__name__ == "Normal"
+    ):
+        kind, first, step = Walk, prior.init_dist, prior.innovation_dist
+        location, scale = (
+            mw.concatenate([a[None], mw.full(shape[0] - 1, b)])
+            for a, b in ((first.mu, step.mu), (first.sigma, step.sigma))
+        )
+    elif family == "MvNormal" and prior.form != "tau":
+        location, scale = (
+            prior.mu,
+            mw.cholesky(prior.cov) if prior.form == "cov" else mw.tril(prior.chol),
+        )
+        longest = {1: _LARGEST_CORRELATED, 2: _MOST_COLUMNS}.get(len(shape), 0)
+        if scale.ndim > 2 or not 1 < shape[-1] <= longest:
+            return None
+        kind = CorrelatedVector if len(shape) == 1 else CorrelatedRows
+    else:
+        return None
+    return kind(unknown, location, scale) if scale.value is None else None
 
 
 def _is_standard(unknown: Unknown) -> bool:
@@ -57,7 +86,7 @@ def _is_standard(unknown: Unknown) -> bool:
 
 
 def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
-    """The effects among standard unknowns that are only ever multiplied by one positive scale."""
+    """The effects among standard unknowns that are only ever multiplied by positive scales."""
     users: dict[Node, list[Node]] = defaultdict(list)
     for node in ancestors([x for factor in joint.all_factors() for x in factor.nodes()]):
         for arg in node.args:
@@ -80,14 +109,17 @@ def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
         if product.op is MATVEC and product.attrs == (1,) and product.args[0].op is CHOLESKY:
             normal = type(unknown.prior).__name__ == "Normal"
             if normal and used is leaf and leaf.size <= _LARGEST_CORRELATED:
-                effects.append(CorrelatedEffect(unknown, zero, product.args[0], False))
-        elif product.op is ew.multiply:
-            scale = product.args[product.args[0] is used]
-            # A scale for each element is a sparsity prior, which data pins down too seldom.
-            shared = scale.size < leaf.size and scale.ndim <= leaf.ndim
-            aligned = scale.size == 1 or (used is leaf and product.shape == leaf.shape)
-            if shared and aligned and bounds(scale, positive)[0] >= 0:
-                effects.append(Effect(unknown, zero, scale, False))
+                effects.append(CorrelatedVector(unknown, zero, product.args[0], False))
+            continue
+        scale, indexed = constant(1.0), used is not leaf
+        while len(users[used]) == 1 and (product := users[used][0]).op is ew.multiply:
+            factor = product.args[product.args[0] is used]
+            fits = factor.size == 1 if indexed else product.shape == leaf.shape
+            if not fits or factor.ndim > leaf.ndim or bounds(factor, positive)[0] < 0:
+                break
+            scale, used = scale * factor, product
+        if scale.value is None:
+            effects.append(Effect(unknown, zero, scale, False))
     # The scale is worked out first, so it must rest on unknowns that need no others.
     scaled = {effect.unknown.node for effect in effects}
     roots = {

@@ -19,8 +19,10 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions.normal import Normal
-from mixwell.graph import Node, Substitution, constant, gradient, placeholder
+from mixwell.graph import Node, Substitution, constant, placeholder
+from mixwell.graph.gradient import pull_back
 from mixwell.graph.interpret import Program
+from mixwell.graph.scan import scan
 from mixwell.model import Factor, Unknown
 
 # The location and the scale of each family that has them.
@@ -43,94 +45,90 @@ class Settings(NamedTuple):
     anchor: Any
 
 
+def _conditional(scale: Node, precision: Node, pull: Node, prior: Any = 1.0) -> tuple[Node, Node]:
+    """c and t for which e = t (c + w). `pull` is the data's slope where e is 0."""
+    root = 1.0 / mw.sqrt(precision * mw.square(scale) + prior)
+    return root * scale * pull, root
+
+
 class Effect:
     """An unknown array, as a function of its free coordinate w and its settings.
 
-    It is x itself if it was `written_centred`; otherwise it is e, which the model multiplies by
-    the scale.
+    If it was `written_centred`, x is its usual free coordinate. Otherwise it is e, which the model
+    multiplies by the scale. Here the elements are independent; subclasses tie them together.
     """
 
-    # Whether w is the unknown's usual free coordinate until the settings are fitted.
-    starts_as_written = True
-
     def __init__(
-        self, unknown: Unknown, location: Node, scale: Node, written_centred: bool
+        self, unknown: Unknown, location: Node, scale: Node, written_centred: bool = True
     ) -> None:
         self.unknown, self.written_centred = unknown, written_centred
         self.location, self.scale = location, scale
-        self._logarithmic = type(unknown.prior).__name__ == "LogNormal"
-        shape = unknown.node.shape
-        self.free, self.slopes = placeholder(unknown.name, shape), placeholder("slopes", shape)
+        self._transform = unknown.full_transform()[0]
+        shape = self._transform.free_shape(unknown.node.shape)
+        self.free, self.slopes, self._given = (placeholder(unknown.name, shape) for _ in range(3))
         self.settings = Settings(
             placeholder("fitted"), *[placeholder("setting", shape) for _ in range(3)]
         )
-        self._centre, self._root = self._conditional()
-        self.standardised = self._spread(self._centre + self.free)
-
-    def _pull(self, precision: Node) -> Node:
-        return self.settings.slope + precision * (self.settings.anchor - self.location)
-
-    def _conditional(self) -> tuple[Node, Node]:
-        """The mean of e / t that the settings stand for, and t."""
-        # No precision from the prior and a unit one from the data make w the same as x.
-        as_written = 1.0 - self.settings.fitted if self.written_centred else 0.0
-        precision = self.settings.precision + as_written
-        root = 1.0 / mw.sqrt(precision * mw.square(self.scale) + (1.0 - as_written))
-        return root * self.scale * self._pull(precision), root
-
-    def _spread(self, free: Node) -> Node:
-        return self._root * free
-
-    def _unspread(self, x: Node, transposed: bool = False) -> Node:
-        return x / self._root
-
-    def _scaled(self, standardised: Node) -> Node:
-        return self.scale * standardised
-
-    def _unscaled(self, x: Node, transposed: bool = False) -> Node:
-        return x / self.scale
+        # The Jacobian is that of the map from w to e.
+        self.standardised, self._x, self.log_jacobian = self._colour()
 
     @property
-    def log_jacobian(self) -> Node:
-        """Of the map from w to e."""
-        return mw.sum(mw.log(self._root))
+    def starts_as_written(self) -> bool:
+        """Whether w is the usual free coordinate until it is fitted. Otherwise it is e."""
+        return type(self) is Effect or not self.written_centred
+
+    def _pull(self, location: Node) -> Node:
+        return self.settings.slope + self.settings.precision * (self.settings.anchor - location)
+
+    def _colour(self) -> tuple[Node, Node, Node]:
+        # No precision from the prior and a unit one from the data make w the same as x.
+        as_written = 1.0 - self.settings.fitted if self.written_centred else 0.0
+        precision, anchor = self.settings.precision + as_written, self.settings.anchor
+        pull = self.settings.slope + precision * (anchor - self.location)
+        self._centre, self._root = _conditional(self.scale, precision, pull, 1.0 - as_written)
+        e = self._root * (self._centre + self.free)
+        return e, self.location + self.scale * e, mw.sum(mw.log(self._root))
+
+    def _standardise(self, x: Node) -> Node:
+        return (x - self.location) / self.scale
+
+    def _whiten(self, x: Node, standardised: Node) -> Node:
+        return standardised / self._root - self._centre
 
     @property
     def value(self) -> Node:
-        if not self.written_centred:
-            return self.standardised
-        value = self.location + self._scaled(self.standardised)
-        return mw.exp(value) if self._logarithmic else value
+        return self._transform.constrain(self._x)[0] if self.written_centred else self.standardised
 
     def position(self) -> Node:
         """w, from the values of the unknowns."""
-        value = mw.log(self.unknown.node) if self._logarithmic else self.unknown.node
-        standardised = self._unscaled(value - self.location) if self.written_centred else value
-        return self._unspread(standardised) - self._centre
+        if not self.written_centred:
+            return self._whiten(self._x, self.unknown.node)
+        x = self._transform.unconstrain(self.unknown.node)
+        return self._whiten(x, self._standardise(x))
 
     def prior(self, standardised: Node) -> Factor:
         """The density of e, which holds where the family's parameters are valid."""
         standard: Any = Normal()
-        if not self._logarithmic and (
-            names := LOCATION_AND_SCALE.get(type(self.unknown.prior).__name__)
-        ):
+        names = LOCATION_AND_SCALE.get(type(self.unknown.prior).__name__)
+        if names and type(self.unknown.prior).__name__ != "LogNormal":
             standard = copy.copy(self.unknown.prior)
             vars(standard).update(zip(names, (constant(0.0), constant(1.0)), strict=True))
         return Factor(self.unknown.name, standard, standardised, is_prior=True, confined=True)
 
     def probes(self) -> list[Node]:
         """What `refit` needs at each draw, given the target's `slopes` with respect to w."""
-        leaf = placeholder("standardised", self.free.shape)
-        (score,) = gradient(self.prior(leaf).total(), [leaf])
-        score = Substitution({leaf: self.standardised})(score)
-        from_data = self._unscaled(self._unspread(self.slopes, True) - score, True)
-        x = self.location + self._scaled(self.standardised)
-        return [x, from_data, self.standardised, self.location, self.scale]
+        x, standardised = self._given, self._standardise(self._given)
+        seeds = [
+            (self._whiten(x, standardised), self.slopes),
+            (self.prior(standardised).total(), constant(-1.0)),
+        ]
+        (from_data,) = pull_back(seeds, [x])
+        return [self._x, Substitution({x: self._x})(from_data), self.location, self.scale]
 
     @cached_property
     def _whitening(self) -> Program:
-        inputs = [self.standardised, self.location, self.scale, *self.settings]
-        return Program([self._unspread(self.standardised) - self._centre], inputs)
+        free = self._whiten(self._given, self._standardise(self._given))
+        return Program([free], [self._given, self.location, self.scale, *self.settings])
 
     def refit(
         self, x: np.ndarray, from_data: np.ndarray, *rest: np.ndarray
@@ -141,38 +139,103 @@ class Effect:
         settings = Settings(
             np.ones(1), precision, *[a.mean(-1, keepdims=True) for a in (from_data, x)]
         )
-        return settings, self._whitening(*rest, *settings)[0]
+        return settings, self._whitening(x, *rest, *settings)[0]
 
 
-class CorrelatedEffect(Effect):
+class CorrelatedVector(Effect):
     """A normal vector whose scale is a Cholesky factor, as in a Gaussian process.
 
-    It starts out non-centred. `_root` is the upper triangular U with U Uᵀ = I + sᵀ q s, which
-    makes s U⁻ᵀ the Cholesky factor of x's conditional covariance.
+    `_root` is the upper triangular U with U Uᵀ = I + sᵀ q s, which makes s U⁻ᵀ the Cholesky factor
+    of x's conditional covariance.
     """
 
-    @property
-    def starts_as_written(self) -> bool:  # type: ignore[override]
-        return not self.written_centred
+    def _colour(self) -> tuple[Node, Node, Node]:
+        scale = self.scale
+        total = scale.T @ (self.settings.precision[:, None] * scale) + np.eye(self.free.size)
+        root = self._root = mw.flip(mw.cholesky(mw.flip(total)))
+        self._centre = mw.solve_triangular(root, self._pull(self.location) @ scale)
+        e = mw.solve_triangular(root, self._centre + self.free, trans=1)
+        return e, self.location + scale @ e, -mw.sum(mw.log(mw.diagonal(root)))
 
-    def _conditional(self) -> tuple[Node, Node]:
-        precision, scale = self.settings.precision, self.scale
-        total = scale.T @ (precision[:, None] * scale) + np.eye(self.free.size)
-        root = mw.flip(mw.cholesky(mw.flip(total)))
-        return mw.solve_triangular(root, self._pull(precision) @ scale), root
+    def _standardise(self, x: Node) -> Node:
+        return mw.solve_triangular(self.scale, x - self.location, lower=True)
 
-    def _spread(self, free: Node) -> Node:
-        return mw.solve_triangular(self._root, free, trans=1)
+    def _whiten(self, x: Node, standardised: Node) -> Node:
+        return standardised @ self._root - self._centre
 
-    def _unspread(self, x: Node, transposed: bool = False) -> Node:
-        return self._root @ x if transposed else x @ self._root
 
-    def _scaled(self, standardised: Node) -> Node:
-        return self.scale @ standardised
+class CorrelatedRows(Effect):
+    """Short normal rows that share a Cholesky factor, such as each group's intercept and slopes.
 
-    def _unscaled(self, x: Node, transposed: bool = False) -> Node:
-        return mw.solve_triangular(self.scale, x, lower=True, trans=int(transposed))
+    Each column is a plain effect, whose location depends on the columns before it.
+    """
 
-    @property
-    def log_jacobian(self) -> Node:
-        return -mw.sum(mw.log(mw.diagonal(self._root)))
+    def _colour(self) -> tuple[Node, Node, Node]:
+        location, factor = mw.broadcast_to(self.location, self.free.shape), self.scale
+        es: list[Node] = []
+        xs, log_jacobian = [], constant(0.0)
+        for j in range(factor.shape[0]):
+            start = sum((factor[j, k] * e for k, e in enumerate(es)), location[:, j])
+            precision, slope, anchor = (setting[:, j] for setting in self.settings[1:])
+            centre, root = _conditional(
+                factor[j, j], precision, slope + precision * (anchor - start)
+            )
+            es.append(root * (centre + self.free[:, j]))
+            xs.append(start + factor[j, j] * es[-1])
+            log_jacobian = log_jacobian + mw.log(root)
+        return mw.stack(es, 1), mw.stack(xs, 1), mw.sum(log_jacobian)
+
+    def _standardise(self, x: Node) -> Node:
+        return mw.solve_triangular(self.scale, (x - self.location).T, lower=True).T
+
+    def _whiten(self, x: Node, standardised: Node) -> Node:
+        scale = mw.diagonal(self.scale)
+        centre, root = _conditional(
+            scale, self.settings.precision, self._pull(x - scale * standardised)
+        )
+        return standardised / root - centre
+
+
+def _delayed(x: Node) -> Node:
+    return mw.concatenate([np.zeros(1), x[:-1]])
+
+
+class Walk(Effect):
+    """A normal random walk, with a location and a scale for each step.
+
+    A backward pass gathers the precision and the slope that all later data put on each value, and
+    each step is then a plain effect. The passes work in distances from the anchors.
+    """
+
+    def _colour(self) -> tuple[Node, Node, Node]:
+        _, precision, slope, anchor = self.settings
+        scale, drift = self.scale, self.location + _delayed(anchor) - anchor
+
+        def gather(later: Any, step: Any) -> tuple[Node, Node]:
+            own_precision, own_slope, variance, next_drift = step
+            passed = 1.0 / (1.0 + later[0] * variance)
+            return own_precision + passed * later[0], own_slope + passed * (
+                later[1] - later[0] * next_drift
+            )
+
+        steps = (
+            precision[::-1],
+            slope[::-1],
+            *[_delayed(x[::-1]) for x in (mw.square(scale), drift)],
+        )
+        self._precision, self._slope = (x[::-1] for x in scan(gather, (0.0, 0.0), steps))
+        centre, root = _conditional(scale, self._precision, self._slope - self._precision * drift)
+        moves = (mw.square(root), drift + scale * root * (centre + self.free))
+        distance = scan(lambda before, move: move[0] * before + move[1], 0.0, moves)
+        e = root * (centre - root * scale * self._precision * _delayed(distance) + self.free)
+        return e, anchor + distance, mw.sum(mw.log(root))
+
+    def _standardise(self, x: Node) -> Node:
+        return (x - _delayed(x) - self.location) / self.scale
+
+    def _whiten(self, x: Node, standardised: Node) -> Node:
+        start = _delayed(x) + self.location - self.settings.anchor
+        centre, root = _conditional(
+            self.scale, self._precision, self._slope - self._precision * start
+        )
+        return standardised / root - centre
