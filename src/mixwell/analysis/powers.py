@@ -168,7 +168,7 @@ class Powers:
             argument = _sum(parts[0], {0.0: constant(int(op is ew.log1p))})
             return self._logarithm(Form(forms[0].element, argument))
         if op is ew.exp and parts[0].keys() - {0.0} == {LOG}:
-            exponent = parts[0][LOG].value  # type: ignore[index]
+            exponent = parts[0][LOG].value
             if exponent is not None and not exponent.ndim:
                 return {float(exponent): mw.exp(parts[0].get(0.0, 0.0))}
         return None
