@@ -28,6 +28,8 @@ from mixwell.bugs.datafiles import read_bugs_data
 from mixwell.cli.jags import jags
 
 TOLERANCE = 0.15
+# JAGS takes minutes over these, so its rate is measured on a tenth of their updates.
+SLOW_IN_JAGS = ("lsat2.bug", "schools.bug")
 
 
 def summarised(run, script):
@@ -47,7 +49,10 @@ def summarised(run, script):
 
 
 def with_jags(script):
-    script.write_text("load glm\n" + script.read_text())
+    text = script.read_text()
+    if re.search("|".join(SLOW_IN_JAGS), text):
+        text = re.sub(r"update (\d+)", lambda found: f"update {int(found[1]) // 10}", text)
+    script.write_text("load glm\n" + text)
     subprocess.run(["jags", script], check=True, capture_output=True)
 
 
