@@ -128,7 +128,10 @@ def whole_history(r):
             for (t in 1:29) { x[t+1] <- x[t] + growth[t] + 0.001 * t }""",
             logistic,
         ),
-        ("x[1] <- 1; x[2] <- r[2]; for (t in 3:30) { x[t] <- r[1]*x[t-1] + r[2]*x[t-2] }", second_order),
+        (
+            "x[1] <- 1; x[2] <- r[2]; for (t in 3:30) { x[t] <- r[1]*x[t-1] + r[2]*x[t-2] }",
+            second_order,
+        ),
         (
             """for (i in 1:3) { for (t in 1:i) { x[i,t] <- 1 }
             for (t in (i+1):10) { x[i,t] <- log(1 + x[i,t-1]) + r[1] * x[i,t-1]^r[2] } }""",
@@ -182,7 +185,7 @@ def test_capture_and_recapture_with_no_initial_values():
     for _ in range(7):
         unseen.append(1 - phi + 0.7 * phi * unseen[-1])
     weights = (phi ** (5 + 1 + 7) * unseen[2] * unseen[6]) ** 9
-    assert_mean(posterior(model, 1000)["phi"], np.average(phi, weights=weights))
+    assert_mean(posterior(model)["phi"], np.average(phi, weights=weights))
 
 
 def test_a_population_of_counts_with_no_initial_values():

@@ -12,6 +12,7 @@ from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
 from mixwell.model import Model, current_model
 from mixwell.results import Trace
+from mixwell.sampling.defaults import GuidedModel, Predictions
 from mixwell.sampling.job import Job
 from mixwell.sampling.plan import chosen_steps
 from mixwell.sampling.runner import available_cores
@@ -79,6 +80,8 @@ def sample(
     steps, nuts = chosen_steps(step, pymc.target_accept if target_accept is None else target_accept)
     if pymc.max_treedepth is not None:
         nuts = NUTS(target_accept=nuts.target_accept, max_treedepth=pymc.max_treedepth)
+    if isinstance(model, GuidedModel) and var_names is None:
+        var_names = model.default_var_names
     job = Job(
         without(model.freeze(), disable),
         steps,
@@ -91,6 +94,7 @@ def sample(
         entropy=seed_sequence(random_seed).entropy,
     )
 
+    predictions = Predictions(job) if isinstance(model, GuidedModel) and not steps else None
     trace, problems = Fitting(
         model,
         stopping,
@@ -101,7 +105,8 @@ def sample(
         seeded=random_seed is not None,
         progressbar=progressbar,
         checks=compute_convergence_checks,
-    ).trace_of(job)
+    ).trace_of(predictions.job if predictions else job)
+    trace = predictions.added_to(trace, model) if predictions else trace
     for problem in [] if one_of_many.get() else problems:
         warnings.warn(problem, UserWarning if stopping.interrupted else ConvergenceWarning, 2)
     return pymc.finish(trace, model)

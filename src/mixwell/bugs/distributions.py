@@ -157,6 +157,7 @@ _TABLE: dict[str, Family] = {
     "dmulti dmultinom": Family(
         (1, 0), lambda w, n: FAMILIES["Multinomial"](n=n, p=_normalised(w)), True, 1
     ),
+    "dsample": Family((1, 0), lambda w, k: families._Sample(weights=w, k=k), True, 1),
     "ddirch ddirich": Family((1,), _of("Dirichlet", "a"), rank=1),
     "dmnorm": Family((1, 2), _of("MvNormal", "mu", "tau"), rank=1),
     "dmnorm.vcov": Family((1, 2), _of("MvNormal", "mu", "cov"), rank=1),
@@ -168,6 +169,8 @@ _TABLE: dict[str, Family] = {
 }
 DISTRIBUTIONS = {name: family for names, family in _TABLE.items() for name in names.split()}
 DIRICHLET = ("ddirch", "ddirich")
+# The argument that has a number for each element. Where that is 0, so is the element.
+SIZED_BY = {"car.normal": 2, **dict.fromkeys(DIRICHLET, 0)}
 # Functions that may be observed, which then constrain their arguments.
 OBSERVABLE = ("dinterval", "dround", "dsum", "sum")
 

@@ -312,7 +312,7 @@ def _table(reference: Expression, shape: Shape, indices: Sequence[Index]) -> np.
 
 
 def fitted(relation: Relation, value: Value) -> Value:
-    if value.shape == relation.shape:
+    if (value := value.squeezed()).shape == relation.shape:
         return value
     if value.rank:
         raise relation.statement.target.place.error(

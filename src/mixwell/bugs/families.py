@@ -8,8 +8,8 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions import Distribution, domains
-from mixwell.distributions.base import split_tails
-from mixwell.distributions.counts import draw_category, entry, log_choose, summed_tails
+from mixwell.distributions.base import smaller_tail, split_tails
+from mixwell.distributions.counts import draw_category, entry, log_choose
 from mixwell.distributions.covariances import Wishart
 from mixwell.distributions.domains import Domain, between, count, nonnegative, positive, real
 from mixwell.distributions.gamma import Gamma
@@ -17,11 +17,16 @@ from mixwell.distributions.transforms import ZeroSumTransform
 from mixwell.errors import ModelError
 from mixwell.graph import Node
 from mixwell.graph.incomplete import log_beta_tails, log_gamma_tails
+from mixwell.graph.scan import scan
 from mixwell.graph.special import LOG_ROOT_TWO_PI
 
 Size = tuple[int, ...]
 Generator = np.random.Generator
 _weights = Domain("a vector of weights, zero or positive", 0.0, ndim=1)
+
+
+def _tails(weights: Node, reached: Node) -> tuple[Node, Node]:
+    return split_tails(*[mw.sum(mw.where(side, weights, 0.0), -1) for side in (reached, ~reached)])
 
 
 class _Category(Distribution):
@@ -43,10 +48,7 @@ class _Category(Distribution):
         return chosen - mw.log(self.total)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
-        reached = mw.arange(self.weights.shape[-1]) < x[..., None]
-        return split_tails(
-            *[mw.sum(mw.where(s, self.weights, 0.0), -1) for s in (reached, ~reached)]
-        )
+        return _tails(self.weights, mw.arange(self.weights.shape[-1]) < x[..., None])
 
     def draw(self, rng: Generator, size: Size) -> np.ndarray:
         return 1 + draw_category(rng, self.weights, size)
@@ -149,8 +151,8 @@ class _NoncentralT(Distribution):
         t, shift, nu = (a[..., None] for a in (x / self.sigma, self.mu / self.sigma, self.nu))
         a, b = mw.square(t) + nu, t * shift
         mode = (b + mw.sqrt(mw.square(b) + 4.0 * a * (nu + 1.0))) / (2.0 * a)
-        width, grid = 1.0 / mw.sqrt(a * mw.square(mode) + nu + 1.0), np.linspace(-4.5, 3.5, 129)
-        u = mw.stop_gradient(mw.log(mode) + width * np.sinh(grid))
+        width, grid = 1.0 / mw.sqrt(a * mw.square(mode) + nu + 1.0), np.linspace(-6, 4.5, 257)
+        u = mw.stop_gradient(mw.log(mode) + width * np.sinh(grid)).clip(-300.0, 30.0)
         weights = mw.stop_gradient(mw.log(width * np.cosh(grid) * (grid[1] - grid[0])))
         divisor = Gamma(0.5 * nu, 0.5 * nu).log_density(mw.exp(2.0 * u)) + 2.0 * u + math.log(2)
         return mw.logsumexp(weights + divisor + of(t * mw.exp(u) - shift, u), -1)
@@ -158,6 +160,10 @@ class _NoncentralT(Distribution):
     def log_density(self, x: Node) -> Node:
         standard = self._averaged(lambda z, u: u - 0.5 * mw.square(z), x)
         return standard - mw.log(self.sigma) - LOG_ROOT_TWO_PI
+
+    def log_tails(self, x: Node) -> tuple[Node, Node]:
+        below = self._averaged(lambda z, _: mw.log_ndtr(z), x)
+        return smaller_tail(below, self._averaged(lambda z, _: mw.log_ndtr(-z), x))
 
     def draw(self, rng: Generator, size: Size) -> np.ndarray:
         return rng.normal(self.mu, self.sigma, size) / np.sqrt(
@@ -186,19 +192,19 @@ class _NoncentralHypergeometric(Distribution):
         ways = log_choose(self.first, x) + log_choose(self.second, self.draws - x)
         return ways + x * mw.log(self.odds)
 
+    def _log_weights(self, as_node: Any = lambda x: x) -> Node:
+        """Of every count."""
+        each = self.map_parameters(lambda x, ndim: as_node(x if ndim else x[..., None]))
+        return mw.where(each.supports(each.counts), each._log_weight(each.counts), -np.inf)
+
     def log_density(self, x: Node) -> Node:
-        each = self.map_parameters(lambda node, ndim: node if ndim else node[..., None])
-        counts = self.counts
-        weights = mw.where(each.supports(counts), each._log_weight(counts), -np.inf)
-        return self._log_weight(x) - mw.logsumexp(weights, -1)
+        return self._log_weight(x) - mw.logsumexp(self._log_weights(), -1)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
-        return summed_tails(self, x, mw.minimum(self.first, self.draws))
+        return _tails(mw.softmax(self._log_weights(), -1), self.counts <= x[..., None])
 
     def draw(self, rng: Generator, size: Size) -> np.ndarray:
-        each = self.map_parameters(lambda x, ndim: mw.constant(x if ndim else x[..., None]))
-        weights = mw.where(each.supports(each.counts), each._log_weight(each.counts), -np.inf)
-        return draw_category(rng, mw.softmax(weights, -1).eval(), size)
+        return draw_category(rng, mw.softmax(self._log_weights(mw.constant), -1).eval(), size)
 
 
 class _ScaledWishart(Distribution):
@@ -252,25 +258,40 @@ class _Intrinsic(Distribution):
         return 0.5 * (self.rank * mw.log(self.tau) - self.tau * mw.sum(squares, -1))
 
 
-class _Anywhere(Distribution):
-    """Level over a support. It is the prior of an array whose density is a factor that ties it to itself."""
+class _Sample(Distribution):
+    """Indicators of `k` items, with probability in proportion to the product of their `weights`."""
 
-    params = {"lower": domains.extended_real, "upper": domains.extended_real}
-    proper = False
-
-    def __init__(self, support: Domain, event: Size, lower: Any, upper: Any) -> None:
-        super().__init__(lower=lower, upper=upper)
-        self.domain, self.event = support, event
+    params = {"weights": _weights, "k": count}
 
     @property
     def support(self) -> Domain:
-        if self.event:
-            return self.domain
-        return replace(between(self.lower, self.upper, self.domain.integer), open=self.domain.open)
+        return replace(domains.counts_summing_to(self.k), upper=1)
 
     @property
     def event_shape(self) -> tuple[Any, ...]:
-        return self.event
+        return self.weights.shape[-1:]
 
     def log_density(self, x: Node) -> Node:
-        return mw.zeros(x.shape[: x.ndim - len(self.event)])
+        """The total over all choices of each size takes in one item at a time."""
+        sizes = np.arange(self.weights.shape[-1] + 1)
+        start = mw.broadcast_to(1.0 * (sizes == 0), (*self.weights.shape[:-1], len(sizes)))
+        weights = self.weights / mw.mean(self.weights, -1, keepdims=True)
+
+        def take_in(totals: Node, weight: Node) -> Node:
+            return totals + weight[..., None] * mw.where(sizes > 0, mw.roll(totals, 1, -1), 0.0)
+
+        totals = scan(take_in, start, mw.moveaxis(weights, -1, 0))[-1]
+        return mw.sum(mw.xlogy(x, weights), -1) - mw.log(entry(totals, self.k.astype(int)))
+
+    def draw(self, rng: Generator, size: Size) -> np.ndarray:
+        n, left = self.weights.shape[-1], np.broadcast_to(self.k, size).astype(int)
+        weights = np.broadcast_to(self.weights / self.weights.mean(-1, keepdims=True), (*size, n))
+        totals, chosen = np.zeros((n + 1, *size, n + 1)), np.zeros((*size, n))
+        totals[..., 0] = 1
+        for i in range(n):
+            totals[i + 1, ..., 1:] = totals[i, ..., 1:] + weights[..., [i]] * totals[i, ..., :-1]
+        for i in reversed(range(n)):
+            without, both = (np.take_along_axis(t, left[..., None], -1) for t in totals[i : i + 2])
+            chosen[..., i] = rng.random(size) >= (without / both)[..., 0]
+            left = left - chosen[..., i].astype(int)
+        return chosen

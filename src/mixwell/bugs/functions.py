@@ -198,7 +198,7 @@ def _rank(x: Value, position: Value | None = None) -> Value:
 
 
 def _transpose(x: Value) -> Value:
-    return Value(x.node.mT, 2) if x.rank == 2 else x.of_rank(1)
+    return Value(x.node.mT, 2) if x.rank == 2 else x.reshaped((1, *x.of_rank(1).shape))
 
 
 def _of_matrix(function: Callable[[Node], Node], rank: int) -> Callable[[Value], Value]:
@@ -272,8 +272,10 @@ def apply(name: str, values: Sequence[Value]) -> Value:
         except TypeError:
             raise ModelError(f"{name} can't take {len(values)} argument(s)") from None
         if name in ELEMENTWISE:
-            return _elementwise(function, values)
-        return function(*values).squeezed()  # type: ignore[union-attr]
+            return _elementwise(function, [x.squeezed() for x in values])
+        # A row stays a matrix for %*% only, where a column times a row is no inner product.
+        result: Any = function(*(values if name == "%*%" else [x.squeezed() for x in values]))
+        return result if name == "t" else result.squeezed()
     for prefix, of in _OF_DISTRIBUTIONS.items():
         family = "d" + name.removeprefix(prefix)
         if name.startswith(prefix) and family in DISTRIBUTIONS:

@@ -14,26 +14,27 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.bugs.arrays import Relation
-from mixwell.bugs.families import _Anywhere
 from mixwell.bugs.ordering import in_order
 from mixwell.bugs.random_nodes import DataBlock, ModelBlock, Part
 from mixwell.bugs.recurrences import Tangle
 from mixwell.bugs.scope import as_numbers
 from mixwell.bugs.source import BugsError, Source
+from mixwell.bugs.stand_ins import _Anywhere, stand_in
 from mixwell.bugs.syntax import Program, parse
 from mixwell.distributions import Distribution
 from mixwell.distributions.bounded import Flat, Uniform
 from mixwell.distributions.restricted import Truncated, log_mass_between
 from mixwell.errors import ModelError
-from mixwell.graph import Node, as_node, constant, placeholders
-from mixwell.model import Deterministic, Factor, Model, Unknown
+from mixwell.graph import Node, constant, placeholders
+from mixwell.model import Deterministic, Factor, Unknown
 from mixwell.model.variables import _observe
+from mixwell.sampling.defaults import GuidedModel
 
 # A computed array with more elements than this is recorded only when it is asked for by name.
 MOST_RECORDED = 1000
 
 
-class BugsModel(Model):
+class BugsModel(GuidedModel):
     """A `Model` that also knows its arrays as the BUGS file wrote them."""
 
     def __init__(self) -> None:
@@ -127,10 +128,6 @@ def _tightest(choose: Any, a: Node | None, b: Node | None) -> Node | None:
     return a if b is None else b if a is None else choose(a, b)
 
 
-def _fixed_bound(bound: Any, otherwise: float) -> Node:
-    return as_node(otherwise if bound is None or as_node(bound).value is None else bound)
-
-
 class _Builder:
     def __init__(self, block: ModelBlock) -> None:
         self.block, self.model = block, BugsModel()
@@ -181,23 +178,19 @@ class _Builder:
                 if law.upper is not None and not set(leaves).isdisjoint(placeholders([law.upper])):
                     law.tested, law.upper = [law.upper], None
         for leaves, cyclic in groups() if any(law.tested for law in laws.values()) else order:
+            tied: dict[Node, Distribution] | None = {} if cyclic else None
             for leaf in leaves:
                 with _blamed(laws[leaf].part.relation):
-                    self._add_unknown(leaf, laws[leaf], cyclic)
+                    self._add_unknown(leaf, laws[leaf], tied)
 
-    def _add_unknown(self, leaf: Node, law: _Law, is_tied: bool) -> None:
+    def _add_unknown(self, leaf: Node, law: _Law, tied: dict[Node, Distribution] | None) -> None:
+        """`tied` collects the distributions of a group of unknowns that depend on each other."""
         model, part, name = self.model, law.part, law.part.name
         prior, mass = law.as_prior()
         prior.validate()
-        if is_tied:
+        if tied is not None:
             model.add_factor(Factor(name, prior, leaf))
-            support = prior.support
-            lower, upper = _fixed_bound(support.lower, -inf), _fixed_bound(support.upper, inf)
-            level = not prior.event_shape and lower.equals(-inf) and upper.equals(inf)
-            prior = (
-                Flat() if level and not prior.is_discrete
-                else _Anywhere(support, prior.event_shape, lower, upper)
-            )  # fmt: skip
+            tied[leaf], prior = prior, stand_in(prior, leaf, tied)
         model.add_unknown(Unknown(name, leaf, prior))
         model.pieces[name] = part.relation.name, part.relation.cells.reshape(leaf.shape)
         if mass is not None:

@@ -15,6 +15,7 @@ from mixwell.bugs.arrays import Array, Relation
 from mixwell.bugs.distributions import (
     DIRICHLET,
     OBSERVABLE,
+    SIZED_BY,
     OnSimplex,
     distribution_of,
     family_of,
@@ -158,6 +159,8 @@ class ModelBlock(_Block):
 
     def add_random(self, array: Array, relation: Relation) -> None:
         call = relation.statement.value
+        if call.name not in OBSERVABLE:
+            family_of(call.name, len(call.parts))
         for kept, piece in self._without_zeros(array, relation):
             given = ~np.isnan(array.data[piece.cells].reshape(piece.rows.count, -1))
             observed = given.all(1)
@@ -225,11 +228,7 @@ class ModelBlock(_Block):
     def _without_zeros(self, array: Array, relation: Relation) -> Iterator[tuple[Any, Relation]]:
         """A Dirichlet shape of 0, and an area with no neighbours, fix an element at 0."""
         call, rows = relation.statement.value, relation.rows
-        sizes = (
-            call.parts[:1]
-            if call.name in DIRICHLET
-            else call.parts[2:3] * (call.name == "car.normal")
-        )
+        sizes = [call.parts[SIZED_BY[call.name]]] if call.name in SIZED_BY else []
         fixed = sizes and self.is_fixed(sizes[0]) and self.value(sizes[0], rows).spread(rows.count)
         free = fixed.value != 0 if isinstance(fixed, Node) else np.ones(1, bool)
         if free.all() or free.shape != relation.cells.shape:

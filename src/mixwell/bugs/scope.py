@@ -11,7 +11,7 @@ import numpy as np
 
 from mixwell.bugs import recurrences
 from mixwell.bugs.arrays import Array, Relation, cells_at, squeezed
-from mixwell.bugs.distributions import OBSERVABLE, distribution_of, family_of
+from mixwell.bugs.distributions import OBSERVABLE, SIZED_BY, distribution_of, family_of
 from mixwell.bugs.evaluation import Evaluator, check_size
 from mixwell.bugs.ordering import in_order
 from mixwell.bugs.source import MOST_CELLS
@@ -125,8 +125,8 @@ class Scope(Evaluator):
         with value.place.blamed():
             if not family_of(value.name, len(value.parts)).rank:
                 return ()
-            if value.name == "car.normal":
-                return self.shape_of(value.parts[2], rows)
+            if value.name in SIZED_BY:
+                return self.shape_of(value.parts[SIZED_BY[value.name]], rows)
             return distribution_of(
                 value.name, [self.value(x, rows) for x in value.parts]
             ).event_shape
