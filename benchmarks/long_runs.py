@@ -38,17 +38,22 @@ def kills(scratch, count=50):
 
     It saves as often as it can, so that many kills land in the middle of a write.
     """
-    options = {"model": hierarchy(300), "draws": 4000, "tune": 1500}
-    timed(**options)
-    whole, seconds = timed(**options, checkpoint=scratch / "whole")
-    rng, same, killed, in_warm_up, in_write = np.random.default_rng(0), 0, 0, 0, 0
-    for attempt in range(10 * count):
-        path = scratch / str(attempt)
+    options = {"model": hierarchy(300), "draws": 12_000, "tune": 2000}
+
+    def forked(path):
         if not (child := os.fork()):
             checkpoint.SAVE_SECONDS = pm.sampling.runner.TICK_SECONDS = 0.001
             timed(**options, checkpoint=path)
             os._exit(0)
-        time.sleep(rng.uniform(0, 1.2 * seconds))
+        return child
+
+    whole, began = timed(**options)[0], time.perf_counter()
+    os.waitpid(forked(scratch / "whole"), 0)
+    seconds = time.perf_counter() - began
+    rng, same, killed, in_warm_up, in_write = np.random.default_rng(0), 0, 0, 0, 0
+    for attempt in range(10 * count):
+        child = forked(path := scratch / str(attempt))
+        time.sleep(rng.uniform(0, seconds))
         # Every fifth kill waits for a file that is half written.
         end = time.perf_counter() + 2 * seconds * (attempt % 5 == 0)
         while time.perf_counter() < end and not any(path.glob(".*")):
@@ -65,7 +70,7 @@ def kills(scratch, count=50):
     print(f"{same} of {killed} identical; {in_warm_up} before any draw, {in_write} in mid-write")
 
 
-def cost(scratch, rows=50_000, draws=20_000):
+def cost(scratch, rows=50_000, draws=13_000):
     model, seconds = hierarchy(rows), {False: [], True: []}
     timed(model=model, checkpoint=scratch / "first")
     for number, saved in enumerate([False, True, True, False]):

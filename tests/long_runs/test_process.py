@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numba.core.caching
 import threadpoolctl
+from support import compiled
 
 import mixwell as pm
-from mixwell.backends import Function
+from mixwell.backends import Function, machine
+from mixwell.graph import placeholder
 from mixwell.native import EntryPoint
 
 
@@ -57,3 +59,15 @@ with pm.Model():
 print(*{"jax", "distributed", "loky", "h5py", "mixwell.sampling.checkpoint"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_code_is_unloaded_unless_it_is_in_use():
+    x = placeholder("x")
+    kept, y = compiled([x], [x * x]), x
+    for _ in range(200):
+        compiled([x], [y := y * x])
+    gc.collect()
+    machine.host()._unload_unused()
+    in_use = sum(len(item._code) for item in gc.get_objects() if type(item) is Function)
+    assert len(machine.host()._loaded) <= 64 + in_use
+    assert kept(3.0)[0] == 9

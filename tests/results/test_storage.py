@@ -1,5 +1,5 @@
-import errno
 import pickle
+import resource
 
 import arviz_stats
 import h5py
@@ -56,19 +56,6 @@ def test_labels_of_any_type_are_saved(tmp_path, labels, expected):
     np.testing.assert_array_equal(pm.load(tmp_path / "trace.nc").posterior["group"], expected)
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def half_write(_, path):
-        path.write_bytes(b"half")
-        raise OSError(errno.ENOSPC, "")
-
-    trace, path = fitted(), tmp_path / "trace.nc"
-    trace.save(path)
-    monkeypatch.setattr(storage, "_write", half_write)
-    with pytest.raises(OSError, match=r"trace\.nc.*No space"):
-        trace.save(path)
-    assert list(tmp_path.iterdir()) == [path] and pm.load(path).identical(trace)
-
-
 def test_other_files_are_refused(tmp_path):
     path = tmp_path / "trace.nc"
     fitted().save(path)
@@ -81,3 +68,16 @@ def test_other_files_are_refused(tmp_path):
         path.write_bytes(contents)
         with pytest.raises(ValueError, match="not a netCDF file, or is damaged"):
             pm.load(path)
+
+
+def test_a_disk_that_fills_up_leaves_the_old_file(tmp_path):
+    trace, path = fitted(), tmp_path / "trace.nc"
+    trace.save(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size // 2, limits[1]))
+    try:
+        with pytest.raises(OSError, match="can't save"):
+            trace.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [path] and pm.load(path).identical(trace)

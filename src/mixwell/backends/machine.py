@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+import weakref
 from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
@@ -11,7 +12,12 @@ from mixwell.native import fork_safe
 
 ENTRY = "model"
 _lock = fork_safe(threading.Lock())
-_library_numbers = itertools.count()
+# A linker remembers something of every library that it has unloaded, so each links only this many.
+_LIBRARIES_PER_LINKER = 64
+
+
+class Code(dict[str, int]):
+    """Addresses by symbol, in machine code that stays loaded for as long as this exists."""
 
 
 class Machine:
@@ -35,15 +41,29 @@ class Machine:
             )
             for optimised in (False, True)
         }
-        self._linker = llvm.create_lljit_compiler()
+        self._numbers = itertools.count()
+        # A library has to be closed before its linker, an order that the collector wouldn't keep.
+        self._loaded: list[tuple[weakref.ref[Code], llvm.ResourceTracker, llvm.LLJIT]] = []
         # Code is unloaded once it has left this cache and no function uses it.
         self.load = lru_cache(maxsize=64)(self._load)
 
-    def _load(self, text: str, optimised: bool) -> llvm.ResourceTracker:
+    def _unload_unused(self) -> None:
+        for code, library, _ in self._loaded:
+            if code() is None:
+                library.close()
+        self._loaded = [entry for entry in self._loaded if not entry[1].closed]
+
+    def _load(self, text: str, optimised: bool) -> Code:
         with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            code = self._generators[optimised].emit_object(module)
-            library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-            return library.export_symbol(ENTRY).link(self._linker, f"model{next(_library_numbers)}")
+            if (number := next(self._numbers)) % _LIBRARIES_PER_LINKER == 0:
+                self._unload_unused()
+                self._linker = llvm.create_lljit_compiler()
+            image = self._generators[optimised].emit_object(module)
+            builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+            library = builder.export_symbol(ENTRY).link(self._linker, f"model{number}")
+            code = Code({ENTRY: library[ENTRY]})
+            self._loaded.append((weakref.ref(code), library, self._linker))
+            return code
 
 
 _machine = cache(Machine)
