@@ -1,5 +1,7 @@
 """Traces in netCDF files, laid out as ArviZ lays them out."""
 
+import errno
+import io
 import json
 import os
 import secrets
@@ -22,7 +24,7 @@ _VERSION_ATTRIBUTE = "mixwell_format"
 # Lists the attributes that are written as JSON, since netCDF has no type for them.
 _JSON_ATTRIBUTE = "mixwell_json"
 # A variable larger than this is written some draws at a time: it may not fit in memory.
-_SLAB_BYTES = 2**26
+_SLAB_BYTES = 2**23
 
 
 def _flush(path: Path) -> None:
@@ -83,6 +85,10 @@ def _storable_group(node: xr.DataTree) -> xr.Dataset:
     return dataset
 
 
+def _is_large(array: xr.DataArray) -> bool:
+    return array.nbytes > _SLAB_BYTES and array.ndim > 1 and array.dtype.kind in "fiub"
+
+
 def _write_in_slabs(group: Any, name: str, array: xr.DataArray) -> None:
     group.dimensions.update({d: n for d, n in array.sizes.items() if d not in group.dimensions})
     is_bool = array.dtype == bool
@@ -95,7 +101,7 @@ def _write_in_slabs(group: Any, name: str, array: xr.DataArray) -> None:
             target[chain, at : at + step] = array[chain, at : at + step].values
 
 
-def _write(trace: xr.DataTree, file: Any) -> None:
+def _write(trace: xr.DataTree, file: Path) -> None:
     import h5netcdf
 
     groups = {
@@ -103,11 +109,21 @@ def _write(trace: xr.DataTree, file: Any) -> None:
     }
     groups["/"].attrs[_VERSION_ATTRIBUTE] = FORMAT
     large = {
-        path: [name for name, x in dataset.items() if x.nbytes > _SLAB_BYTES and x.ndim > 1]
+        path: [name for name, array in dataset.items() if _is_large(array)]
         for path, dataset in groups.items()
     }
     rest = {path: dataset.drop_vars(large[path]) for path, dataset in groups.items()}
-    xr.DataTree.from_dict(rest).to_netcdf(file, engine="h5netcdf")
+    # HDF5 can crash the process if the disk fills up under it. So it lays the file out in memory,
+    # and writes to the disk only what there is known to be room for.
+    xr.DataTree.from_dict(rest).to_netcdf(layout := io.BytesIO(), engine="h5netcdf")
+    size = sum(groups[path][name].nbytes + 2**16 for path in large for name in large[path])
+    with file.open("wb") as stream:
+        stream.write(layout.getbuffer())
+        # This fails if a file may not grow so large.
+        stream.truncate(stream.tell() + size)
+        stream.truncate(stream.tell())
+    if size > shutil.disk_usage(file).free:
+        raise OSError(errno.ENOSPC, "")
     if any(large.values()):
         with h5netcdf.File(file, "a") as opened:
             for path, names in large.items():
