@@ -105,7 +105,6 @@ def _without_node(function: Callable[..., Any]) -> Callable[..., Any]:
 
 # By the name of the operation: a function of the node and of its arguments' values.
 LOWERINGS: dict[str, Callable[..., Any]] = {
-    **{name: _without_node(function) for name, function in _OF_ARRAYS.items()},
     "reshape": lambda node, x, *_: x.reshape(node.lengths),
     "broadcast": lambda node, x, *_: jnp.broadcast_to(x, node.lengths),
     "transpose": lambda node, x: x.transpose(node.attrs),
@@ -124,8 +123,11 @@ LOWERINGS: dict[str, Callable[..., Any]] = {
     "solve_triangular": _solve_triangular,
     "result": lambda node, results: results[node.attrs[0]],
     # A user's Python function, and the compiled recursions of a hidden Markov chain.
-    **dict.fromkeys(["call", "chain_marginals", "chain_draw"], _on_host),
+    "call": _on_host,
+    "chain_marginals": _on_host,
+    "chain_draw": _on_host,
 }
+LOWERINGS.update({name: _without_node(function) for name, function in _OF_ARRAYS.items()})
 # These need no row. Loops are run below, and once a graph is frozen the rest are inputs or
 # constants, or have been rewritten.
 STRUCTURAL = {"scan", "placeholder", "constant", "data", "length", "arange", "argsort", "search"}

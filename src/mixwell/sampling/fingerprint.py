@@ -86,7 +86,7 @@ def fingerprint(root: Any, captured: tuple[type, ...] = (object,)) -> str:
             digest.update(f"{item!r},".encode())
         elif type(item) is np.ndarray and item.dtype != object:
             digest.update(f"{item.dtype}{item.shape}".encode())
-            digest.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8))
+            digest.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
         elif id(item) in seen:
             digest.update(f"#{seen[id(item)][0]},".encode())
         else:
