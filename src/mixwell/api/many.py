@@ -178,7 +178,9 @@ def sample_many(
         fitter = _Fitter(build, options | {"cores": max(1, cores // max(len(items), 1))})
         threads = ThreadPoolExecutor(cores)
         try:
-            found = _gather(partial(threads.submit, fitter.here, interrupt), items, 1, progressbar)
+            found = _gather(
+                lambda x: threads.submit(fitter.here, interrupt, x), items, 1, progressbar
+            )
         finally:
             interrupt.set()
             threads.shutdown(wait=False)

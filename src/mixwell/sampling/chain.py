@@ -14,6 +14,7 @@ from mixwell.graph import evaluate
 from mixwell.kernels import driver, random, warmup
 from mixwell.kernels.state import ABORTED, BAD_INDEX, CALLBACK_FAILED, State
 from mixwell.sampling.plan import Plan
+from mixwell.sampling.recorder import DrawingRecorder
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Schedule:
     thin: int = 1
 
 
-def _address(function: Function | None) -> int:
+def _address(function: Function | DrawingRecorder | None) -> int:
     return function.entry.ctypes.data if function else 0
 
 

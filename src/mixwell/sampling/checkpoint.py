@@ -139,7 +139,7 @@ class Checkpoint(Store):
         self.path, self.job, self._seeded = Path(path).expanduser().absolute(), job, seeded
         self._marks: list[_Mark] = []
         self._saved: list[_Mark] = []
-        self._interval = SAVE_SECONDS
+        self._interval, self._asked = SAVE_SECONDS, False
 
     def _refuse(self, reason: str) -> NoReturn:
         raise CheckpointError(

@@ -60,7 +60,8 @@ class _Kernel:
 
     def __init__(self, plan: Plan, schedule: Schedule, capacity: int) -> None:
         (update,), self._capacity = plan.updates, capacity
-        self._step: Any = update.step
+        assert isinstance(update.step, NUTS)
+        self._step = update.step
         self._block, self._tune, self._thin = update.block, schedule.tune or 0, schedule.thin
         *_, density, slopes = update.target.ports
         free = self._block.free
@@ -146,11 +147,11 @@ class _Kernel:
             moved, row = self._transition(data, carry[0])
             return moved, carry[1].at[at].set(moved.point.position), carry[2].at[at].set(row)
 
-        buffers = [
+        buffers: Any = [
             jnp.zeros((self._capacity, n)) for n in (self._block.size, len(self._step.statistics))
         ]
         moved, positions, statistics = jax.lax.while_loop(
-            lambda carry: carry[0].completed < until, go_on, (walker, *buffers)
+            lambda carry: carry[0].completed < until, go_on, (walker, buffers[0], buffers[1])
         )
         return (
             moved,
@@ -200,6 +201,7 @@ class DeviceJob(Job):
 
 class DeviceRun(Run):
     chains: Sequence[_DeviceChain]
+    _structure: Any
 
     def __init__(self, chains: Sequence[Any], store: Store | None, device: Any) -> None:
         plan, self._device = chains[0].plan, device
