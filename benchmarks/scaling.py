@@ -129,7 +129,8 @@ def bound():
         with serial_blas():
             reading = fastest(np.dot, flat, flat) * 21 / 20
         print(
-            f"{rows:9,} rows: {ours / rows * 1e9:.2f} ns a row; reading its 168 bytes takes {reading / rows * 1e9:.2f}"
+            f"{rows:9,} rows: {ours / rows * 1e9:.2f} ns a row; "
+            f"reading its 168 bytes takes {reading / rows * 1e9:.2f}"
         )
 
 

@@ -135,8 +135,8 @@ def race(name, engines, seeds, timeout):
         mid = {key: np.median([run[key] for run in runs]) for key in runs[0]}
         scores[engine] = mid["score"]
         print(
-            f"{name:15} {engine:15} {mid['seconds']:7.3f} s  start {mid['start']:4.2f} s  ESS {mid['ess']:5.0f}"
-            f"  {mid['score']:9.1f} ESS/s  divergences {mid['divergences']:.0f}",
+            f"{name:15} {engine:15} {mid['seconds']:7.3f} s  start {mid['start']:4.2f} s"
+            f"  ESS {mid['ess']:5.0f}  {mid['score']:9.1f} ESS/s  divergences {mid['divergences']:.0f}",
             flush=True,
         )
     if "mixwell" not in scores or len(scores) < 2:

@@ -126,10 +126,8 @@ def test_latent_gaussian_process(written_centred):
     with pm.Model():
         length = pm.LogNormal("length", 0, 0.7)
         cov = pm.math.exp(-distances / (2 * length**2)) + 1e-6 * np.eye(25)
-        if written_centred:
-            f = pm.MvNormal("f", 0, cov)
-        else:
-            f = pm.math.cholesky(cov) @ pm.Normal("z", shape=25)
+        z = pm.Normal("z", shape=25) if not written_centred else None
+        f = pm.MvNormal("f", 0, cov) if z is None else pm.math.cholesky(cov) @ z
         pm.Normal("y", f, 0.2, observed=y)
         trace = pm.sample(random_seed=1)
     grid = np.exp(np.linspace(-2.5, 2.5, 400))

@@ -69,7 +69,7 @@ def hierarchy():
     return model
 
 
-@pytest.mark.parametrize("steps", [lambda: [], lambda: [pm.Metropolis("noise")]])
+@pytest.mark.parametrize("steps", [list, lambda: [pm.Metropolis("noise")]])
 @pytest.mark.parametrize("stop_after", [7, 45, 111, 10**9])
 def test_a_chain_that_is_stopped_and_copied_goes_on_to_the_same_draws(steps, stop_after):
     def new_chain(seed):

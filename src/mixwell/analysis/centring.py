@@ -97,7 +97,8 @@ def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
         for x, b in lower_bounds.items()
         if b is not None and bounds(as_node(b))[0] >= 0
     }
-    effects, zero = [], constant(0.0)
+    effects: list[Effect] = []
+    zero = constant(0.0)
     for unknown in standard:
         used = leaf = unknown.node
         # An index may come first, as in `s * z[group]`.

@@ -89,11 +89,8 @@ def _largest_grouping(terms: list[Term]) -> list[Term]:
     if not indexed:
         return []
     top = max(indexed, key=lambda term: term.coefficients.size)
-    return [
-        t
-        for t in indexed
-        if t.coefficients.size == top.coefficients.size and np.array_equal(t.index, top.index)
-    ]  # type: ignore[arg-type]
+    same_size = [term for term in indexed if term.coefficients.size == top.coefficients.size]
+    return [term for term in same_size if np.all(term.index == top.index)]
 
 
 def _sum_of_squares(terms: list[Term], y: np.ndarray) -> tuple[Node, int] | None:

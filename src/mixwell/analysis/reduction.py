@@ -37,6 +37,7 @@ class _Merger:
 
     def __init__(self, rows: Rows, count: int, keys: list[Any], sortable: bool) -> None:
         merged = equal_rows(keys, count)
+        self.kinds: np.ndarray
         first, self.kinds = merged or (np.arange(count), np.arange(count))
         self.notes = [f"{count} rows merged into {len(first)}"] if merged else []
         self._order, self._real = np.arange(len(first)), np.ones(len(first))

@@ -58,8 +58,8 @@ class Design:
                 for number, chain in enumerate(chains):
                     loop.update(chain, step(loop.counter + number, chain))
         for number in range(looped, self.columns):
-            chain = number % len(chains)
-            chains[chain] = step(self.nest.memory.integer(number), chains[chain])
+            turn = number % len(chains)
+            chains[turn] = step(self.nest.memory.integer(number), chains[turn])
         return chains
 
     def times(self, vector: Array) -> Value:

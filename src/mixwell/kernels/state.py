@@ -87,7 +87,7 @@ class State:
 
     def linked(self, name: str, length: int) -> np.ndarray:
         """A view of the doubles that one of the `LINKS` points to."""
-        return np.frombuffer((ctypes.c_double * length).from_address(getattr(self, name)))
+        return np.ctypeslib.as_array((ctypes.c_double * length).from_address(getattr(self, name)))
 
     def __getattr__(self, name: str) -> Any:
         return self.arrays[name] if name in self.arrays else self.record[name].item()

@@ -10,10 +10,10 @@ import numpy as np
 
 from mixwell.analysis.centring import Recentrable
 from mixwell.backends import Port
-from mixwell.model import Unknown
-from mixwell.sampling import recentring
 from mixwell.kernels import dynamics, hmc, nuts, warmup
 from mixwell.kernels.state import State
+from mixwell.model import Unknown
+from mixwell.sampling import recentring
 from mixwell.sampling.steps.base import Step, Update, Variables, check_count, check_fraction
 
 
