@@ -38,7 +38,8 @@ def check_names(joint: Joint, steps: Sequence[Step]) -> None:
                     f"a step can't move {name!r}, which is no unknown. {suggestion(name, unknowns)}"
                 )
             if not step.can_move(unknowns[name]):
-                raise ModelError(f"{type(step).__name__} can't move the discrete variable {name!r}")
+                kind = "discrete" if unknowns[name].is_discrete else "continuous"
+                raise ModelError(f"{type(step).__name__} can't move the {kind} variable {name!r}")
 
 
 def assign(joint: Joint, steps: Sequence[Step], default: NUTS) -> list[tuple[Step, list[Unknown]]]:
