@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -233,7 +234,7 @@ def _from_first(values: Node, odd: np.ndarray, tables: tuple[Tables, Tables]) ->
         return mw.where(odd[..., None], tables[1](values), tables[0](values))
     # Choosing among the constants instead shows where all links are alike.
     tables[1].varying(values)
-    chosen = {
+    chosen: dict[Node, Any] = {
         node: np.where(
             odd.reshape(odd.shape + (1,) * (node.ndim + 1 - odd.ndim)),
             tables[1].numbers(node),  # type: ignore[arg-type]

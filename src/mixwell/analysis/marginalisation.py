@@ -124,7 +124,8 @@ class _Pass:
         """The finite unknowns, with those together that factors connect."""
         finite = [u for u in self.joint.unknowns if u.node in self.ranges]
         group = {u.node: {u.node} for u in finite}
-        for item in [*self.joint.unknowns, *self.joint.factors]:
+        items: list[Unknown | Factor] = [*self.joint.unknowns, *self.joint.factors]
+        for item in items:
             touched = sorted([group[x] for x in self.leaves(item) if x in group], key=len)
             for smaller in touched[:-1]:
                 touched[-1] |= smaller
@@ -197,15 +198,13 @@ class _Pass:
         drawn, name = parts(elimination.draw(noise)), (touching or factors)[0].name
         sums = [Factor(name, None, x) for x in (totals, elimination.rest) if not x.equals(0)]
         note = f"marginalisation: {names} summed out {_method(elimination)}, and drawn back exactly"
-        self.joint = Marginal(
-            **{field.name: getattr(joint, field.name) for field in fields(joint)}
-            | {
-                "unknowns": [changed.get(u, u) for u in joint.unknowns if u.node not in nodes],
-                "factors": [factor for factor in joint.factors if factor not in touching] + sums,
-                "outputs": {key: drawn(node) for key, node in joint.outputs.items()},
-                "notes": (*joint.notes, note),
-                "noise": (*noise_of(joint), noise),
-            }
+        self.joint = replace(
+            Marginal(**{field.name: getattr(joint, field.name) for field in fields(joint)}),
+            unknowns=[changed.get(u, u) for u in joint.unknowns if u.node not in nodes],
+            factors=[factor for factor in joint.factors if factor not in touching] + sums,
+            outputs={key: drawn(node) for key, node in joint.outputs.items()},
+            notes=(*joint.notes, note),
+            noise=(*noise_of(joint), noise),
         )
 
 

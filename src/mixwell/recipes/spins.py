@@ -176,7 +176,7 @@ class Potts:
 
     @property
     def _allows_clusters(self) -> bool:
-        return self.states == 2 or (self.couplings >= 0).all()
+        return self.states == 2 or bool((self.couplings >= 0).all())
 
     def _moves(self, method: str) -> int:
         if method == "auto":
