@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,27 +16,6 @@ __all__ = ["dic", "from_bugs"]
 MOST_MODEL_BYTES = 2_000_000
 
 
-def _read_file(path: str | os.PathLike[str]) -> Mapping[str, Any]:
-    from mixwell.bugs.datafiles import read_bugs_data
-
-    return read_bugs_data(path)
-
-
-def _named_values(data: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(data, str | os.PathLike):
-        yield from _read_file(data).items()
-    elif isinstance(data, list | tuple):
-        for part in data:
-            yield from _named_values(part)
-    elif isinstance(data, Mapping) or hasattr(data, "columns"):
-        for name in data if isinstance(data, Mapping) else data.columns:
-            yield str(name), data[name]
-    elif data is not None:
-        raise TypeError(
-            f"`data` must be a dict, a DataFrame, a file or a list of these, got {data!r}"
-        )
-
-
 @suggests_keywords
 def from_bugs(
     path_or_text: str | os.PathLike[str], data: Any = None, *, random_seed: RandomSeed = None
@@ -50,6 +28,8 @@ def from_bugs(
     # Lark is slow to import.
     from mixwell.bugs.model import build
     from mixwell.bugs.source import Source
+    from mixwell.datafiles import entries_of
+    from mixwell.datafiles.for_bugs import data_for
 
     if not isinstance(path_or_text, str | os.PathLike):
         raise TypeError(f"from_bugs takes a file's name or a model's text, got {path_or_text!r}")
@@ -65,11 +45,7 @@ def from_bugs(
         source = Source("the model", path_or_text.removeprefix("\ufeff"))
     else:
         source = Source.read(path_or_text, MOST_MODEL_BYTES)
-    values: dict[str, Any] = {}
-    for name, value in _named_values(data):
-        if name in values:
-            raise ModelError(f"the data gives {name} twice")
-        values[name] = value
+    values = data_for(source, entries_of(data))
     return build(source, values, np.random.default_rng(seed_sequence(random_seed)))
 
 

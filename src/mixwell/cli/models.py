@@ -3,20 +3,16 @@
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from mixwell.errors import ModelError, suggestion
+import numpy as np
+
+from mixwell.api.bugs import from_bugs
+from mixwell.errors import ModelError
 from mixwell.model import Model
 from mixwell.model.building import built
-
-
-class _Data(dict[str, Any]):
-    def __missing__(self, name: str) -> Any:
-        hint = suggestion(str(name), self) if self else "Give a file with --data."
-        raise ModelError(f"the data has no {name!r}. {hint}")
 
 
 def read_python(path: Path, data: dict[str, Any]) -> Model:
@@ -29,7 +25,7 @@ def read_python(path: Path, data: dict[str, Any]) -> Model:
             build = runpy.run_path(str(path), run_name="mixwell_model").get("model")
             if not callable(build):
                 raise ModelError("it must define a function model(data)")
-            return built(build, _Data(data))
+            return built(build, data)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
@@ -37,11 +33,12 @@ def read_python(path: Path, data: dict[str, Any]) -> Model:
         raise ModelError(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
 
 
-# By the file's suffix.
-FRONT_ENDS: dict[str, Callable[[Path, dict[str, Any]], Model]] = {".py": read_python}
-
-
-def read_model(path: Path, data: dict[str, Any]) -> Model:
-    if (front_end := FRONT_ENDS.get(path.suffix.lower())) is None:
-        raise ValueError(f"{path}: a model file's name must end in {' or '.join(FRONT_ENDS)}")
-    return front_end(path, data)
+def read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
+    """The model, with its arrays labelled from 1 in traces and in warnings."""
+    model: Any = from_bugs(path, data, random_seed=seed)
+    for name, cells in model.defined_cells.items():
+        if name in model.outputs and model.outputs[name].shape == cells.shape:
+            dims = {f"{name}_dim_{axis}": np.arange(1, n + 1) for axis, n in enumerate(cells.shape)}
+            model.coords.update(dims)
+            model.dims[name] = tuple(dims)
+    return model

@@ -1,16 +1,20 @@
-"""What the commands share: how they print a summary, and how they fail."""
+"""What the commands share: their options, and how they fail."""
 
-import json
-import math
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 import typer
 
+from mixwell.api.bugs import dic
+from mixwell.results.trace import draws_group
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+Csv = Annotated[Path | None, typer.Option(help="A CSV file for the summary.", dir_okay=False)]
+HdiProb = Annotated[float, typer.Option(help="The interval's probability.", min=0.01, max=0.9999)]
 Monitor = Annotated[
     list[str] | None,
     typer.Option(help="The variables wanted, as in a,b. By default, all.", metavar="NAMES"),
@@ -22,32 +26,28 @@ def names_in(lists: list[str] | None) -> list[str] | None:
     return names or None
 
 
-def print_summary(table: pd.DataFrame, as_json: bool) -> None:
-    if as_json:
-        # JSON has no NaN.
-        rows = {
-            label: {name: x if math.isfinite(x) else None for name, x in row.items()}
-            for label, row in zip(table.index, table.to_dict("records"), strict=True)
-        }
-        typer.echo(json.dumps(rows, indent=2))
-    else:
-        formats = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
-        shown = table.astype(object)
-        for row, (_, values) in enumerate(table.iterrows()):
-            shown.iloc[row] = [
-                formats[name].format(x) if name in formats else _rounded(x, values["sd"], name)
-                for name, x in values.items()
-            ]
-        typer.echo(shown.to_string())
+def check_destinations(outputs: Sequence[tuple[str, Path | None]], inputs: Sequence[Path]) -> None:
+    """Each option's file, before the work, which may take hours."""
+    taken: dict[Path, str] = {}
+    for option, path in outputs:
+        if path is None:
+            continue
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise ValueError(f"{option}: there is no directory {path.parent} to write in")
+        if path.exists() and any(path.samefile(other) for other in inputs):
+            raise ValueError(f"{option} would overwrite the input {path}")
+        if (other := taken.setdefault(path.resolve(), option)) != option:
+            raise ValueError(f"{other} and {option} would both write {path}")
 
 
-def _rounded(value: float, sd: float, column: Any) -> str:
-    """To the place of the standard deviation's third digit, whatever the scale."""
-    if column.startswith("mcse"):
-        return f"{value:.2g}"
-    ratio = abs(value) / sd if sd > 0 else math.nan
-    digits = 3 + math.floor(math.log10(ratio) + 0.5) if 0 < ratio < math.inf else 6
-    return f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
+def dic_line(trace: Any) -> str | None:
+    """For a BUGS model whose deviance was recorded."""
+    draws = draws_group(trace)
+    if draws.attrs.get("language") != "BUGS" or "deviance" not in draws:
+        return None
+    return "Mean deviance {:.2f}, penalty (half its variance) {:.2f}, DIC {:.2f}".format(
+        *dic(trace)
+    )
 
 
 @contextmanager
@@ -57,6 +57,9 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = lambda message, *_: typer.echo(f"Warning: {message}", err=True)  # type: ignore[assignment]
         try:
             yield
-        except (ValueError, TypeError, OSError, ImportError) as error:
-            typer.echo(f"Error: {error}", err=True)
+        except BrokenPipeError:
+            # Typer ends quietly, as `| head` expects.
+            raise
+        except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+            typer.echo(f"Error: {str(error) or type(error).__name__}", err=True)
             raise typer.Exit(1) from None
