@@ -104,7 +104,7 @@ def _without_node(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # By the name of the operation: a function of the node and of its arguments' values.
-LOWERINGS: dict[str, Callable[..., Any]] = {
+LOWERINGS: dict[str, Any] = {
     "reshape": lambda node, x, *_: x.reshape(node.lengths),
     "broadcast": lambda node, x, *_: jnp.broadcast_to(x, node.lengths),
     "transpose": lambda node, x: x.transpose(node.attrs),
