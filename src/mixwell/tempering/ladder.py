@@ -208,7 +208,8 @@ class Pilot:
             raise SamplingError(
                 f"the target's density is zero at all {len(particles)} draws of the reference"
             )
-        rungs, beta = [], 0.0
+        rungs: list[Rung] = []
+        beta = 0.0
         self.crew.begin("finding temperatures", 100)
         while beta < 1:
             if len(rungs) == _MOST_RUNGS:

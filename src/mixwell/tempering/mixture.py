@@ -193,7 +193,8 @@ class Mixture:
         kept = weights > 1e-8 * weights.max()
         x, weights = x[kept].clip(-1e100, 1e100), weights[kept] / weights[kept].sum()
         dense = x.shape[1] <= min(_MOST_DENSE, effective_count(weights) / 4)
-        pending, clusters = [np.arange(len(x))], []
+        pending = [np.arange(len(x))]
+        clusters: list[np.ndarray] = []
         with np.errstate(all="ignore"):
             while pending:
                 members, beyond = pending.pop(0), None

@@ -54,7 +54,8 @@ class LadderPlan:
             vars(update.step)["statistics"], columns = columns, {}
 
     def functions(self) -> list[Function]:
-        writer = getattr(self.recorder, "writer", self.recorder)
+        recorder = self.recorder
+        writer = recorder if isinstance(recorder, Function) else recorder.writer
         return [*self.ladder.plan.functions(), writer]
 
     def statistics(self) -> dict[str, tuple[int, type]]:

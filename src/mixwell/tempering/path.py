@@ -35,7 +35,7 @@ class _Leaps(Step):
     """Its block is the whole model, so it also measures the two parts of the density."""
 
     entry = tempering.anneal
-    statistics: dict[str, type] = {}
+    statistics = {}
 
     def new_state(self, update: Update) -> State:
         size = update.block.size
@@ -148,7 +148,7 @@ class Path:
         if var_names is None:
             return outputs
         listed = [var_names] if isinstance(var_names, str | Node) else var_names
-        names = [getattr(variable, "name", variable) for variable in listed]
+        names = [str(getattr(variable, "name", variable)) for variable in listed]
         for name in set(names) - outputs.keys():
             raise ModelError(
                 f"there is no variable {name!r} to record. {suggestion(name, outputs)}"
