@@ -23,6 +23,7 @@ def from_bugs(
     """The model that a BUGS or JAGS file describes.
 
     data: a dict, a DataFrame, a file, or a list of these. NA, NaN and None are missing values.
+        A file is CSV, xlsx or JSON by its suffix, and otherwise an R dump or WinBUGS data.
     random_seed: for the random statements of a `data` block.
     """
     # Lark is slow to import.

@@ -54,7 +54,7 @@ def dic_line(trace: Any) -> str | None:
 def plain_messages() -> Iterator[None]:
     """Warnings, and errors in the user's input, go to stderr as sentences with no traceback."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: typer.echo(f"Warning: {message}", err=True)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: typer.echo(f"Warning: {message}", err=True)
         try:
             yield
         except BrokenPipeError:

@@ -42,12 +42,13 @@ def run(
         ),
     ],
     more_data: Annotated[
-        list[Path] | None, typer.Argument(hidden=True, metavar="", exists=True, dir_okay=False)
+        list[Path] | None, typer.Argument(hidden=True, metavar="FILE", exists=True, dir_okay=False)
     ] = None,
     data: Annotated[
         list[Path] | None,
         typer.Option(
             help="One or more files: CSV, xlsx, JSON, R dump, or WinBUGS list or table.",
+            metavar="FILE",
             exists=True,
             dir_okay=False,
         ),
@@ -55,7 +56,10 @@ def run(
     inits: Annotated[
         list[Path] | None,
         typer.Option(
-            help="A file of initial values. Repeat it for each chain.", exists=True, dir_okay=False
+            help="A file of initial values. Repeat it for each chain.",
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
         ),
     ] = None,
     monitor: Monitor = None,

@@ -56,6 +56,8 @@ class NamedData(dict[str, Any]):
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = entries
+        # For each name in the files, the model's name that has been given its value.
+        self._asked_as: dict[str, str] = {}
         by_name: dict[str, list[Entry]] = {}
         for entry in entries:
             if not entry.spare:
@@ -64,9 +66,16 @@ class NamedData(dict[str, Any]):
             with suppress(ModelError):
                 self.update({} if others else {name: entry.read(False)})
 
+    def __getitem__(self, name: str) -> Any:
+        entry = None if super().__contains__(name) else best_match(str(name), self._entries)
+        own = entry.name if entry else name
+        if (other := self._asked_as.setdefault(own, name)) != name:
+            raise ModelError(
+                f"the model wants both {other!r} and {name!r}, but the data has only {own!r}"
+            )
+        return entry.read(False) if entry else super().__getitem__(name)
+
     def __missing__(self, name: str) -> Any:
-        if entry := best_match(str(name), self._entries):
-            return entry.read(False)
         names = [entry.name for entry in self._entries if not entry.spare]
         hint = suggestion(str(name), names) if names else "Give a file with --data."
         raise ModelError(f"the data has no {name!r}. {hint}")

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mixwell.bugs.source import Source
 from mixwell.bugs.syntax import Program, Reference, parse
@@ -29,6 +30,8 @@ class _Names:
         self.random = {s.target.name for s in program.model if s.is_random}
         computed = {s.target.name for s in statements} - self.random
         self.may_be_data = self.all - counters - computed
+        # The data block makes the observations.
+        self.simulates = any(s.target.name in self.random for s in program.data)
         self.needed = self.may_be_data - self.random
 
     def ancestors(self, names: set[str]) -> set[str]:
@@ -81,6 +84,25 @@ def _refuse_doubtful(chosen: dict[str, Entry], names: _Names) -> None:
             )
 
 
+def _row_counts(chosen: dict[str, Entry], names: _Names) -> dict[str, int]:
+    """For `for (i in 1:N)` over a table's columns, where nothing else gives N."""
+    found: dict[str, set[int]] = {}
+    lacking = names.needed - names.indexed - set(chosen)
+    lengths = {name: x.rows for name, x in chosen.items() if x.rows and not x.spare}
+    for s in names.statements:
+        used = [x for side in (s.target, *s.inputs()) for x in side.walk()]
+        for loop in (loop for loop in s.loops if loop.over.calls(":")):
+            first, last = loop.over.parts
+            if first.name == "1" and isinstance(last, Reference) and last.name in lacking:
+                found.setdefault(last.name, set()).update(
+                    lengths[x.name]
+                    for x in used
+                    if isinstance(x, Reference) and x.name in lengths
+                    if [index and index.name for index in x.parts] == [loop.counter]
+                )
+    return {name: min(counts) for name, counts in found.items() if len(counts) == 1}
+
+
 def data_for(source: Source, entries: Sequence[Entry]) -> dict[str, Any]:
     """The values that the model names, and the rest as None, for suggestions."""
     by_fold: dict[str, list[Entry]] = {}
@@ -100,12 +122,16 @@ def data_for(source: Source, entries: Sequence[Entry]) -> dict[str, Any]:
             chosen[name] = match
     _refuse_doubtful(chosen, names)
     unused = [e.name for e in entries if not e.spare and e not in chosen.values()]
-    if unused and not names.random & set(chosen):
-        listed = ", ".join(map(repr, unused[:8]))
+    values = {name: _value(name, entry, names) for name, entry in chosen.items()}
+    for name, count in _row_counts(chosen, names).items():
+        values[name] = count
+        warnings.warn(f"The data has no {name}, so it is the table's {count} rows.", stacklevel=4)
+    observed = [x for x in names.random & set(chosen) if not np.all(pd.isna(values[x]))]
+    if not observed and not names.simulates and (unused or any(e.rows for e in entries)):
+        listed = f" It doesn't use {', '.join(map(repr, unused[:8]))}." if unused else ""
         warnings.warn(
-            f"Nothing in the model is observed, so it gives its prior. It doesn't use {listed}: "
-            "a column must have the name of its variable.",
+            "No random variable of the model has values in the data, so it gives its prior. "
+            f"A column must have the name of its variable.{listed}",
             stacklevel=4,
         )
-    values = {name: _value(name, entry, names) for name, entry in chosen.items()}
     return {name: None for name in unused if name not in names.all} | values

@@ -99,7 +99,8 @@ def read_json(path: Path) -> list[Entry]:
 
 
 def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    lines = (line if line.strip() else "\n" for line in io.StringIO(text, newline=None))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
         for fields in reader:

@@ -96,7 +96,7 @@ class _Table:
             if len(row.cells) < names or (len(row.cells) > names and self._overflows(row)):
                 return (
                     f"{self._at(row)}: the row has {len(row.cells)} cell(s), but the header on line "
-                    f"{self.header.line} has {names}. Each column needs a name and a cell in every "
+                    f"{self.header.line} ends at cell {names}. Each column needs a name and a cell in every "
                     f"row, and a cell with {self.delimiter!r} in it needs quotes"
                 )
         if self.header.filled == 1 and all(row.filled <= 1 for row in rows):
@@ -116,7 +116,9 @@ class _Table:
         return None
 
     def _overflows(self, row: Row) -> bool:
-        return row.width > len(self.header.cells)
+        """Remarks may stand under an empty header cell, but digits there were cut off a number."""
+        extra = str(row.cell(self.header.width))
+        return row.width > len(self.header.cells) or (self.delimiter == "," and extra.isdigit())
 
     @cached_property
     def marks(self) -> set[str]:
