@@ -3,7 +3,7 @@
     python benchmarks/workflow.py mixwell [MODEL ...]
     $PEERS_PYTHON benchmarks/workflow.py pymc [MODEL ...]
 
-Each call is timed twice. The first includes compiling; the second has whatever the library caches.
+Printed are the first call, which includes compiling, and the median of three more.
 The draws are synthetic, 4 chains of 1,000 with some autocorrelation, so that no sampler is timed.
 """
 
@@ -88,8 +88,9 @@ for name in sys.argv[2:] or ["line", "grouped", "logistic", "counts", "dense"]:
             if title == "summary" and name not in ("line", "grouped"):
                 continue
             seconds = []
-            for _ in range(2):
+            for _ in range(4):
                 began = time.perf_counter()
                 call(trace)
                 seconds.append(time.perf_counter() - began)
-            print(f"{name:9} {title:11} {seconds[0]:7.3f} s {seconds[1]:7.3f} s", flush=True)
+            first, later = seconds[0], np.median(seconds[1:])
+            print(f"{name:9} {title:11} {first:7.3f} s {later:7.3f} s", flush=True)

@@ -246,3 +246,27 @@ def test_prior_draws_with_invalid_parameters_are_replaced():
 
 def test_counts_beyond_any_integer_type_come_as_floats():
     assert pm.draw(pm.Poisson.dist(1e30), 3) == pytest.approx(1e30)
+
+
+def test_a_seed_gives_the_same_large_predictions_on_any_number_of_cores(monkeypatch):
+    runs = []
+    for cores in (1, 2, 5):
+        monkeypatch.setattr("mixwell.sampling.predictive.available_cores", lambda n=cores: n)
+        with regression(3000):
+            runs.append(pm.sample_posterior_predictive(posterior(400, b=1.0), random_seed=1)["y"])
+    assert (runs[0] == runs[1]).all() and (runs[0] == runs[2]).all()
+
+
+def test_large_draws_that_are_made_in_place_reach_their_children_unchanged():
+    with pm.Model():
+        parent = pm.Normal("parent", 3, 2, shape=1500)
+        pm.Deterministic("doubled", 2 * parent)
+        pm.Normal("child", parent, 1e-3)
+        parts = [pm.Normal.dist(-50, 1), pm.Normal.dist(50, 1)]
+        pm.Mixture("mixed", [0.5, 0.5], parts, shape=1500)
+        drawn = pm.sample_prior_predictive(800, random_seed=0)
+    assert (drawn["doubled"] == 2 * drawn["parent"]).all()
+    assert follows(drawn["parent"][::7], stats.norm(3, 2))
+    assert follows((drawn["child"] - drawn["parent"])[::7], stats.norm(0, 1e-3))
+    assert follows(abs(drawn["mixed"][::7]), stats.norm(50, 1))
+    assert stats.binomtest((drawn["mixed"] > 0).sum(), drawn["mixed"].size).pvalue > 1e-4

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mixwell.kernels import random
+from mixwell.kernels import bulk, random
 from mixwell.native import EntryPoint, doubles
 
 COUNT = 40_000
@@ -64,3 +64,19 @@ def test_categories_without_weight_are_never_drawn():
     assert counts[0] == 0
     assert stats.binomtest(int(counts[1]), COUNT, 0.25).pvalue > 1e-4
     assert (draws(CATEGORICAL, *[-np.inf] * 4) == -1).all()
+
+
+@EntryPoint
+def _normals_one_by_one(generator, out, count):
+    for i in range(count):
+        doubles(out)[i] = random.normal(generator)
+    return 0
+
+
+def test_normals_in_bulk_are_those_made_one_by_one():
+    states = [random.new_state(np.random.SeedSequence(1)) for _ in range(2)]
+    together, singly = np.zeros((2, COUNT))
+    bulk.fill_normal(states[0], together, COUNT)
+    _normals_one_by_one(states[1], singly, COUNT)
+    assert (together == singly).all() and (states[0] == states[1]).all()
+    assert stats.kstest(together, "norm").pvalue > 1e-4

@@ -65,7 +65,7 @@ class Normal(Distribution):
         return normal_tails((x - self.mu) / self.sigma)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
-        return self.mu + self.sigma * rng.standard_normal(size)
+        return rng.normal(self.mu, self.sigma, size)
 
 
 class HalfNormal(Distribution):

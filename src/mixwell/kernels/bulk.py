@@ -2,14 +2,13 @@
 
 import math
 
-from mixwell.kernels.random import normal, uniform
+from mixwell.kernels.random import normals, uniform
 from mixwell.native import EntryPoint, call, doubles, integers, routine
 
 
 @EntryPoint
 def fill_normal(generator: int, target: int, count: int) -> int:
-    for i in range(count):
-        doubles(target)[i] = normal(generator)
+    normals(generator, target, count)
     return 0
 
 

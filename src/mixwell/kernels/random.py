@@ -14,16 +14,20 @@ def new_state(seed: np.random.SeedSequence) -> np.ndarray:
 
 
 @routine
-def bits(generator: int) -> np.uint64:
-    """64 random bits (Blackman and Vigna 2021)."""
-    state = words(generator)
-    a, b, c, d = state[0], state[1], state[2], state[3]
+def _advanced(a: np.uint64, b: np.uint64, c: np.uint64, d: np.uint64) -> tuple[np.uint64, ...]:
+    """64 random bits, and then the next state (Blackman and Vigna 2021)."""
     mixed = a + d
     c ^= a
     d ^= b
-    state[0], state[1] = a ^ d, b ^ c
-    state[2], state[3] = c ^ (b << _U(17)), (d << _U(45)) | (d >> _U(19))
-    return ((mixed << _U(23)) | (mixed >> _U(41))) + a
+    drawn = ((mixed << _U(23)) | (mixed >> _U(41))) + a
+    return drawn, a ^ d, b ^ c, c ^ (b << _U(17)), (d << _U(45)) | (d >> _U(19))
+
+
+@routine
+def bits(generator: int) -> np.uint64:
+    s = words(generator)
+    drawn, s[0], s[1], s[2], s[3] = _advanced(s[0], s[1], s[2], s[3])
+    return drawn
 
 
 @routine
@@ -48,14 +52,20 @@ _HEIGHTS = np.exp(-0.5 * _WIDTHS**2)
 
 
 @routine
-def normal(generator: int) -> float:
-    """By the ziggurat method (Marsaglia and Tsang 2000)."""
+def _in_ziggurat(drawn: np.uint64) -> tuple[float, bool]:
+    """The point that random bits pick, and whether it is under the curve at any height in its layer."""
+    layer = drawn & _U(255)
+    x = (np.int64(drawn) >> 11) * 2.0**-52 * _WIDTHS[layer]
+    return x, abs(x) < _WIDTHS[layer + _U(1)]
+
+
+@routine
+def _normal_from(generator: int, drawn: np.uint64) -> float:
     while True:
-        drawn = bits(generator)
-        layer = drawn & _U(255)
-        x = (np.int64(drawn) >> 11) * 2.0**-52 * _WIDTHS[layer]
-        if abs(x) < _WIDTHS[layer + _U(1)]:
+        x, is_inside = _in_ziggurat(drawn)
+        if is_inside:
             return x
+        layer = drawn & _U(255)
         if layer == 0:
             while True:
                 beyond = -math.log(uniform(generator)) / _WIDTHS[1]
@@ -64,6 +74,29 @@ def normal(generator: int) -> float:
         low, high = _HEIGHTS[layer], _HEIGHTS[layer + _U(1)]
         if low + uniform(generator) * (high - low) < math.exp(-0.5 * x * x):
             return x
+        drawn = bits(generator)
+
+
+@routine
+def normal(generator: int) -> float:
+    """By the ziggurat method (Marsaglia and Tsang 2000)."""
+    return _normal_from(generator, bits(generator))
+
+
+@routine
+def normals(generator: int, target: int, count: int) -> None:
+    """What `count` calls of `normal` give, with the generator's state kept in registers."""
+    s = words(generator)
+    a, b, c, d = s[0], s[1], s[2], s[3]
+    for i in range(count):
+        drawn, a, b, c, d = _advanced(a, b, c, d)
+        x, is_inside = _in_ziggurat(drawn)
+        if not is_inside:
+            s[0], s[1], s[2], s[3] = a, b, c, d
+            x = _normal_from(generator, drawn)
+            a, b, c, d = s[0], s[1], s[2], s[3]
+        doubles(target)[i] = x
+    s[0], s[1], s[2], s[3] = a, b, c, d
 
 
 @routine

@@ -26,7 +26,10 @@ from mixwell.sampling.forward import (
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores, serial_blas
 
-_CHUNK_NUMBERS = 2**17
+# Numbers in a chunk. Larger ones spend less time in Python, where threads take turns, and smaller
+# ones keep NumPy's temporaries in the cache. Compiled code writes straight to the results.
+_LEAST_NUMBERS, _MOST_NUMBERS, _MOST_COMPILED_NUMBERS = 2**17, 2**19, 2**21
+_CHUNKS_WANTED = 16
 # A product with a large matrix is limited by reading it, unless this many draws share the reading.
 _LARGE_MATRIX, _DRAWS_PER_PRODUCT = 2**17, 128
 # Below this many numbers in all, NumPy has finished before machine code is ready.
@@ -43,12 +46,11 @@ def _large_products(nodes: Sequence[Node]) -> list[Node]:
     ]
 
 
-def _chunks(nodes: Sequence[Node], count: int) -> list[slice]:
+def _chunks(nodes: Sequence[Node], count: int, most_numbers: int) -> list[slice]:
     """They depend on the model alone, so that a seed gives the same draws on any number of cores."""
     widest = max([1, *(n.size for n in ancestors(nodes) if n.value is None)])
-    step = max(
-        (_CHUNK_NUMBERS if widest * count >= _WORTH_COMPILING else _WORTH_COMPILING) // widest, 1
-    )
+    numbers = min(max(widest * count // _CHUNKS_WANTED, _LEAST_NUMBERS), most_numbers)
+    step = max((numbers if widest * count >= _WORTH_COMPILING else _WORTH_COMPILING) // widest, 1)
     if _large_products(nodes):
         step = max(step, min(_DRAWS_PER_PRODUCT, 2**23 // widest))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
@@ -95,8 +97,13 @@ class _Compiled:
 class _BulkGenerator(np.random.Generator):
     """Makes the commonest variates in compiled code, several times as fast as NumPy does.
 
-    They are laid out a draw at a time, like the parameters that `_Compiled` gives.
+    They are laid out a draw at a time, like the parameters that `_Compiled` gives. The first normal
+    variates that fit are made in `destination`, where the variable's draws are to end up.
     """
+
+    def __init__(self, bits: np.random.BitGenerator, destination: np.ndarray | None = None) -> None:
+        super().__init__(bits)
+        self._destination = destination
 
     def _filled(self, fill: EntryPoint, values: np.ndarray) -> np.ndarray:
         fill(self.bit_generator.random_raw(4), values, values.size)
@@ -104,6 +111,18 @@ class _BulkGenerator(np.random.Generator):
 
     def standard_normal(self, size: Any = None) -> Any:  # type: ignore[override]
         return self._filled(bulk.fill_normal, _by_draw(size))
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        if size is None:
+            return super().normal(loc, scale)
+        if self._destination is not None and self._destination.shape == size:
+            values, self._destination = self._destination, None
+        else:
+            values = _by_draw(size)
+        self._filled(bulk.fill_normal, values)
+        values *= scale
+        values += loc
+        return values
 
     def random(self, size: Any = None) -> Any:  # type: ignore[override]
         return self._filled(bulk.fill_uniform, _by_draw(size))
@@ -157,11 +176,13 @@ def simulate(
     outputs = joint.outputs
     nodes = [*outputs.values(), *(n for u in joint.unknowns for n in (u.node, *u.prior.nodes()))]
     needed = set(ancestors(nodes))
-    chunks = _chunks(nodes, count)
-    seeds = seed.spawn(len(chunks))
     results = {name: np.empty((count, *x.shape), x.dtype) for name, x in outputs.items()}
     large = {node for node in nodes if node.size * count >= _WORTH_COMPILING and node.value is None}
     compiled = {node: _Compiled(node, count) for node in large if node.op is not PLACEHOLDER}
+    float_names = {node: name for name, node in outputs.items() if node.kind == "float"}
+    all_compiled = not joint.unknowns and compiled.keys() >= set(nodes)
+    chunks = _chunks(nodes, count, _MOST_COMPILED_NUMBERS if all_compiled else _MOST_NUMBERS)
+    seeds = seed.spawn(len(chunks))
 
     def work(number: int) -> None:
         chunk, bits = chunks[number], np.random.SFC64(seeds[number])
@@ -173,8 +194,16 @@ def simulate(
                 for node in unknown.prior.nodes():
                     if node in compiled and node not in batch.values:
                         compiled[node].fill(batch)
-            generator = _BulkGenerator if unknown.node in large else np.random.Generator
-            _draw_given_parents(unknown, batch, generator(bits))
+            if unknown.node not in large:
+                _draw_given_parents(unknown, batch, np.random.Generator(bits))
+            elif unknown.node not in float_names:
+                _draw_given_parents(unknown, batch, _BulkGenerator(bits))
+            else:
+                destination = np.moveaxis(results[float_names[unknown.node]][chunk], 0, -1)
+                _draw_given_parents(unknown, batch, _BulkGenerator(bits, destination))
+                # NumPy copies nothing if the draws are there already.
+                destination[...] = batch.values[unknown.node]
+                batch.values[unknown.node] = destination
         for name, node in outputs.items():
             with blaming(name):
                 if node in compiled and node.kind == "float" and node not in batch.values:
