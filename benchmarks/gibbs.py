@@ -113,7 +113,14 @@ def r_dump(name, value):
 
 def run_jags(data, watch, draws, bugs, modules):
     """The seconds that it took, and its draws shaped (chain, draw, column)."""
-    script = [*modules, "model in m", "data in d", "compile, nchains(4)", "initialize", "update 500"]
+    script = [
+        *modules,
+        "model in m",
+        "data in d",
+        "compile, nchains(4)",
+        "initialize",
+        "update 500",
+    ]
     script += [*[f"monitor {name}" for name in watch], f"update {draws}", "coda *", "exit\n"]
     files = {"m": f"model {{{bugs}}}", "d": "".join(r_dump(*item) for item in data.items())}
     with tempfile.TemporaryDirectory() as folder:
@@ -160,22 +167,29 @@ def topics(d):
     pm.Categorical("y", words[z], observed=np.random.default_rng(0).zipf(1.2, d["N"]) % 1000)
 
 
+def seconds_for(sweeps, collapse):
+    began, step = time.perf_counter(), pm.Gibbs(collapse=collapse)
+    pm.sample(1, step, tune=sweeps, chains=1, var_names="w", **QUIET)
+    return time.perf_counter() - began
+
+
 def sweeps():
-    """The difference between a long and a short run leaves out compiling."""
+    """The difference between a long and a short run, each the best of three, leaves out compiling."""
     cases = [(mixture, None), (mixture, ["w", "mu"]), (topics, None), (topics, ["theta", "w"])]
     for build, collapse in cases:
         for n in (10_000, 100_000):
             with pm.Model():
                 build(mixture_data(np.random.default_rng(0), n))
-                seconds, count = [], 15_000_000 // n
-                for tune in (0, count // 3, count // 3 + count):
-                    began, step = time.perf_counter(), pm.Gibbs(collapse=collapse)
-                    pm.sample(1, step, tune=tune, chains=1, var_names="w", **QUIET)
-                    seconds.append(time.perf_counter() - began)
-            each = (seconds[2] - seconds[1]) / count
+                count = (30_000_000 if (build, collapse) == (mixture, None) else 3_000_000) // n
+                set_up = min(seconds_for(0, collapse) for _ in range(2))
+                short, long = (
+                    min(seconds_for(tune, collapse) for _ in range(3))
+                    for tune in (count, 2 * count)
+                )
+            each = (long - short) / count
             print(
                 f"{build.__name__:8} collapse={collapse!s:15} {n:7} labels: {each * 1e3:6.2f} ms a "
-                f"sweep, {each / n * 1e9:4.0f} ns a label, set up in {seconds[0]:.2f} s"
+                f"sweep, {each / n * 1e9:4.0f} ns a label, set up in {set_up:.2f} s"
             )
 
 

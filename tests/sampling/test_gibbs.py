@@ -228,3 +228,17 @@ def test_bad_input_is_explained(options, words):
         pm.Flat("unseen")
         pm.Normal("y", pm.Normal("mu"), pm.HalfCauchy("s", 1), observed=[1, 2])
         pm.sample(step=pm.Gibbs(**options), **QUIET)
+
+
+def test_many_labels_in_two_passes_have_their_exact_probabilities():
+    pairs, rng = 300, np.random.default_rng(0)
+    p = rng.dirichlet(np.full(3, 8.0), 2 * pairs)
+    with pm.Model():
+        z = pm.Categorical("z", p)
+        pm.Potential("agreement", 0.8 * pm.math.eq(z[::2], z[1::2]))
+        options = {"progressbar": False, "compute_convergence_checks": False}
+        drawn = pm.sample(500, pm.Gibbs(), thin=4, random_seed=1, **options)["z"]
+    joint = p[::2, :, None] * p[1::2, None, :] * np.exp(0.8 * np.eye(3))
+    expected = len(drawn) * joint.reshape(pairs, 9) / joint.sum((1, 2))[:, None]
+    counts = ((3 * drawn[:, ::2] + drawn[:, 1::2])[..., None] == np.arange(9)).sum(0)
+    assert stats.chi2(8 * pairs).sf(((counts - expected) ** 2 / expected).sum()) > 1e-4

@@ -249,11 +249,28 @@ class Gaussian:
             products, [i for i, n in enumerate(places) if n != whole[i]], keepdims=True
         )
 
+    @staticmethod
+    def _by_label(
+        quadratic: Quadratic, part: Slopes, place: Callable[[Node, Node], Node], count: int
+    ) -> Node:
+        """The entries from rows that each read the one element that a label picks.
+
+        Keeping the rows' own shape lets this share the gradient's loop, and store nothing by row.
+        """
+        i, slope = (x.reshape(x.shape[:-1]) for x in (part.reads.elements, part.values))
+        shape, (scalar, weights) = quadratic.residual.shape, scalar_and_array(quadratic.precision)
+        places = mw.where(i >= 0, place(mw.maximum(i, 0), mw.maximum(i, 0)), NOTHING)
+        values = padded_axes(weights * mw.square(slope), len(shape))
+        return scalar * mw.square(part.scale) * summed_into(values, places, count, shape)
+
     def precision(self, place: Callable[[Node, Node], Node], count: int) -> Node:
         """`count` entries, of which `place(i, j)` says where those at (i, j) and (j, i) go, if anywhere."""
         total = mw.zeros(count)
         by_scale: dict[Node, list[tuple[Node, np.ndarray]]] = defaultdict(list)
         for quadratic, a, b in self._pairs():
+            if a is b and a.reads.width == 1 and not (a.reads.is_fixed or quadratic.is_joint):
+                total += self._by_label(quadratic, a, place, count)
+                continue
             i, j = self._crossed(quadratic, a.reads.elements, b.reads.elements)
             places = mw.where(
                 mw.minimum(i, j) >= 0, place(mw.maximum(i, 0), mw.maximum(j, 0)), NOTHING

@@ -19,6 +19,8 @@ ENUMERATION = move_type(f"{CLASSES} count by_candidate exponentiate", "lowest")
 SLICE = move_type(f"{CLASSES} prepare transformed discrete tunes", "width")
 _enumeration_at, _slice_at = record_at(ENUMERATION), record_at(SLICE)
 
+# Elements whose weights are made at a time: few enough for those to stay in the nearest cache.
+BATCH = 128
 # The slice sampler's arrays, and the most steps by which it widens an interval.
 SLICE_ARRAYS, _MOST_STEPS = 10, 32
 _LEFT, _RIGHT, _SHRINKING = 0.0, 1.0, 2.0
@@ -65,32 +67,45 @@ def enumerate_values(address: int, move: int) -> int:
     """Draw each element from its exact conditional, over `count` values from `lowest` on.
 
     A function that is `by_candidate` takes the value from the workspace, and sets no element.
+    `exponentiate` turns `count` rows of `BATCH` log weights, which follow `column`, into weights.
     """
     k, m = sweep_at(address), _enumeration_at(move)
     x, size, old = doubles(k.values + 8 * m.offset), m.size, k.workspace + 8 * m.spare
     column = old + 16 * size
-    table = column + 8 * m.count
-    weights = table + 8 * size * m.count if m.exponentiate else table
+    logs = column + 8 * m.count
+    table = logs + 16 * BATCH * m.count if m.exponentiate else logs
     for number in range(m.class_count):
         first, count = integers(m.starts)[number], integers(m.starts)[number + 1]
         members, count = m.members + 8 * first, count - first
-        for j in range(count):
-            doubles(old)[integers(members)[j]] = x[integers(members)[j]]
+        if not m.by_candidate:
+            for j in range(count):
+                doubles(old)[integers(members)[j]] = x[integers(members)[j]]
         fill_table(k, m, members, count, old, table, size)
         if k.status:
             return 0
-        if m.exponentiate:
-            compute(k, m, m.exponentiate, weights)
-        for j in range(count):
-            i, total = integers(members)[j], 0.0
-            for value in range(m.count):
-                doubles(column)[value] = doubles(weights)[value * size + i]
-                total += doubles(column)[value]
+        for start in range(0, count, BATCH):
+            batch, length = integers(members + 8 * start), min(BATCH, count - start)
+            weights = logs + 8 * BATCH * m.count
             if m.exponentiate:
-                chosen = categorical(k.generator, column, m.count, total) if total > 0 else -1
-            else:
-                chosen = categorical_from_logs(k.generator, column, m.count)
-            x[i] = m.lowest + chosen if chosen >= 0 else doubles(old)[i]
+                for value in range(m.count):
+                    for j in range(length):
+                        doubles(logs)[value * BATCH + j] = doubles(table)[value * size + batch[j]]
+                compute(k, m, m.exponentiate, weights)
+            for j in range(length):
+                i, total = batch[j], 0.0
+                if m.exponentiate:
+                    for value in range(m.count):
+                        doubles(column)[value] = doubles(weights)[value * BATCH + j]
+                        total += doubles(column)[value]
+                    chosen = categorical(k.generator, column, m.count, total) if total > 0 else -1
+                else:
+                    for value in range(m.count):
+                        doubles(column)[value] = doubles(table)[value * size + i]
+                    chosen = categorical_from_logs(k.generator, column, m.count)
+                if chosen >= 0:
+                    x[i] = m.lowest + chosen
+                elif not m.by_candidate:
+                    x[i] = doubles(old)[i]
     return 0
 
 

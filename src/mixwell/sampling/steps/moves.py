@@ -48,10 +48,13 @@ class Move:
     repeats: float = 1.0
     memory: int = 0
     keeps_alive: list[Any] = field(default_factory=list)
+    # The same for other functions that a sweep calls more than once.
+    other_repeats: dict[str, float] = field(default_factory=dict)
 
     def calls(self) -> dict[Function, float]:
         functions = {k: v for k, v in self.fields.items() if isinstance(v, Function)}
-        return {f: self.repeats if name == "function" else 1.0 for name, f in functions.items()}
+        repeats = self.other_repeats | {"function": self.repeats}
+        return {f: repeats.get(name, 1.0) for name, f in functions.items()}
 
     @cached_property
     def record(self) -> np.ndarray:
@@ -184,8 +187,9 @@ def enumeration_move(
         "by_candidate": bool(reads),
     }
     start, cells = 1 + 2 * leaf.size + count, count * leaf.size
-    if len(found.classes) <= 4 and leaf.size >= 64:
-        logs = placeholder("logs", (count, leaf.size))
+    if leaf.size >= 32 * len(found.classes):
+        logs = placeholder("logs", (count, sites.BATCH))
+        cells += 2 * logs.size
         usable = mw.where(mw.isnan(logs), -np.inf, logs)
         fields["exponentiate"] = compiled(
             layout, [mw.exp(usable - mw.max(usable, 0))], [(logs, start)]
@@ -200,8 +204,9 @@ def enumeration_move(
         sites.enumerate_values,
         sites.ENUMERATION,
         fields,
-        start + 2 * cells,
+        start + cells,
         repeats,
+        other_repeats={"exponentiate": sum(-(-len(c) // sites.BATCH) for c in found.classes)},
     )
 
 
