@@ -62,6 +62,11 @@ def first_position(mask: np.ndarray) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
 
 
+def number_text(x: Any) -> str:
+    """With every digit that it takes to tell the number from its neighbours, and no more."""
+    return repr(float(x)).removesuffix(".0")
+
+
 def at_position(position: tuple[int, ...]) -> str:
     """Words for where an element is; nothing for a scalar."""
     if not position:

@@ -176,7 +176,7 @@ from mixwell.graph.special import (
 from mixwell.graph.subtensor import inc_subtensor, remembered_index, set_subtensor
 from mixwell.graph.triangles import expand_packed_triangular
 
-pi, e, inf, nan, newaxis = _np.pi, _np.e, _np.inf, _np.nan, None
+pi, e, inf, nan, newaxis = _math.pi, _math.e, _np.inf, _np.nan, None
 abs, pow, round, mod, sqr, sgn, neg = absolute, power, rint, remainder, square, sign, negative
 switch, cast, flatten, matrix_inverse = where, astype, ravel, inv
 invlogit = expit = sigmoid

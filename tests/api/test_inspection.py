@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mixwell as pm
-from mixwell.api.pymc_names import lacking
+from mixwell.api.pymc_names import _LACKING, lacking
 
 
 @pytest.mark.parametrize(("origin", "scale"), [(0, 1), (1e9, 1), (0, 1e-9), (0, 1e9)])
@@ -61,3 +61,9 @@ def test_the_diagram_has_an_arrow_from_each_parent():
 def test_a_name_of_pymc_that_is_lacking_is_told_from_a_typo():
     assert "PyMC's 'ADVI' is not in mixwell" in lacking("ADVI")
     assert lacking("Nromal") is None
+
+
+def test_no_name_that_is_said_to_be_lacking_exists():
+    assert [
+        name for names in _LACKING.values() for name in names.split() if hasattr(pm, name)
+    ] == []

@@ -152,6 +152,7 @@ def test_point_masses_are_not_left_out_silently(build):
         ),
         (lambda: pm.Truncated("x", pm.Flat.dist(), 0), "log CDF"),
         (lambda: pm.Poisson("x", 1, observed=20 + 4e-15), "has 20.000000000000004"),
+        (lambda: pm.Binomial("x", 1234567, 0.5, observed=1234568), "and 1234567, but"),
         (lambda: pm.Categorical("x", [0.5, 0.6]), "sum to 1"),
         (lambda: pm.OrderedLogistic("x", 0, [1, 0]), "cutpoints"),
         (lambda: pm.OrderedLogistic("x", 0, [0, 1], observed=[1, 2, 3]), "between 0 and 2"),
@@ -227,3 +228,8 @@ def test_vague_priors_can_be_drawn_from():
 def test_an_improper_part_makes_the_whole_improper():
     assert not pm.GaussianRandomWalk.dist(init_dist=pm.Flat.dist(), steps=2).proper
     assert pm.GaussianRandomWalk.dist(steps=2).proper
+
+
+def test_an_index_that_is_nearly_whole_is_printed_in_full():
+    with pm.Model(), pytest.raises(IndexError, match=r"index 20\.000000000000004 into 'x'"):
+        pm.Normal("x", shape=30)[20 + 4e-15]

@@ -50,8 +50,8 @@ _LACKING = {
     """,
     "Use plain arrays, with `dims=` on each variable.": "dims",
     "Leave `step` out, or use pm.Metropolis, pm.Gibbs, pm.Slice or pm.AdaptiveMetropolis.": """
-        BinaryMetropolis BinaryGibbsMetropolis CategoricalGibbsMetropolis DEMetropolis
-        DEMetropolisZ CompoundStep BlockedStep STEP_METHODS step_methods init_nuts
+        BinaryMetropolis DEMetropolis DEMetropolisZ CompoundStep BlockedStep STEP_METHODS
+        step_methods init_nuts
     """,
     "Pass pm.Metropolis a function as its `proposal`.": """
         NormalProposal CauchyProposal LaplaceProposal PoissonProposal UniformProposal

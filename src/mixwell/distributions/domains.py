@@ -10,7 +10,7 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions import transforms
-from mixwell.errors import ModelError, at_position, first_position
+from mixwell.errors import ModelError, at_position, first_position, number_text
 from mixwell.graph import Node, as_node, constant
 from mixwell.graph.bounds import bounds
 
@@ -61,7 +61,7 @@ class Domain:
         if bad.any():
             position = first_position(bad)
             found = np.broadcast_to(x.value, bad.shape)[position]
-            got = "a missing value (NaN)" if np.isnan(found) else str(found).removesuffix(".0")
+            got = "a missing value (NaN)" if np.isnan(found) else number_text(found)
             raise ModelError(
                 f"{what} must be {self.description}, but has {got}{at_position(position)}"
             )
@@ -143,7 +143,7 @@ def range_of(transform: transforms.Transform, description: str, ndim: int) -> Do
 def between(lower: Any, upper: Any, integer: bool = False) -> Domain:
     """From `lower` to `upper`, both included."""
     low, high = (
-        f"{b.value:g}" if b.value is not None and not b.ndim else f"its {side} bound"
+        number_text(b.value) if b.value is not None and not b.ndim else f"its {side} bound"
         for b, side in ((as_node(lower), "lower"), (as_node(upper), "upper"))
     )
     kind = "a whole number " if integer else ""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.errors import IndexRangeError, ModelError, at_position, first_position
+from mixwell.errors import IndexRangeError, ModelError, at_position, first_position, number_text
 from mixwell.graph.elementwise import broadcast_shapes, equal, where
 from mixwell.graph.interpret import placeholders
 from mixwell.graph.node import (
@@ -56,7 +56,7 @@ def _checked_value(node: Node, index: np.ndarray, size: np.ndarray) -> np.ndarra
         else:
             cause = f"is out of range for a length of {n}"
         raise IndexRangeError(
-            f"the index {value:g}{at_position(position[:-1])} into {name} {cause}"
+            f"the index {number_text(value)}{at_position(position[:-1])} into {name} {cause}"
         )
     return np.where(index < 0, index + n, index)
 

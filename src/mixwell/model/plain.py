@@ -76,10 +76,10 @@ class _SciPy(Distribution):
         self.frozen = frozen
         self._event = np.shape(self._variates(np.random.default_rng(0), ()))
         lower, upper = frozen.support() if hasattr(frozen, "support") else (-np.inf, np.inf)
-        bounds = [None if np.isinf(b).all() else b for b in (lower, upper)]
+        lower, upper = (None if np.isinf(b).all() else b for b in (lower, upper))
         whole = type(getattr(frozen, "dist", frozen)).__module__.endswith("_discrete_distns")
         whole = whole or not hasattr(frozen, "logpdf")
-        self._support = Domain("in its support", *bounds, integer=whole, ndim=len(self._event))
+        self._support = Domain("in its support", lower, upper, integer=whole, ndim=len(self._event))
 
     @property
     def support(self) -> Domain:
