@@ -29,7 +29,7 @@ from mixwell.cli.jags import jags
 
 TOLERANCE = 0.15
 # JAGS takes minutes over these, so its rate is measured on a tenth of their updates.
-SLOW_IN_JAGS = ("lsat2.bug", "schools.bug")
+SLOW_IN_JAGS = ("cervix.bug", "lsat2.bug", "schools.bug")
 
 
 def summarised(run, script):
@@ -82,7 +82,7 @@ def worst_error(table, truth):
 
 
 def rate(result):
-    return np.nanmin([row[2] for row in result["table"].values()]) / result["seconds"]
+    return pd.Series([row[2] for row in result["table"].values()]).min() / result["seconds"]
 
 
 def main():
@@ -103,7 +103,11 @@ def main():
         if options.only and not {name, script.parent.name} & set(options.only.split(",")):
             continue
         if name not in kept:
-            kept[name] = summarised(with_jags, script)
+            try:
+                kept[name] = summarised(with_jags, script)
+            except subprocess.CalledProcessError:
+                # JAGS refuses Ice, whose initial values include a computed node.
+                kept[name] = {"seconds": np.nan, "table": {}}
             if options.jags:
                 options.jags.write_text(json.dumps(kept))
         if options.jags_only:
@@ -122,7 +126,7 @@ def main():
         )
     if ratios:
         print(f"{sum(right)} of {len(right)} are within {TOLERANCE} sd")
-        print(f"geometric mean of the ratios: {np.exp(np.mean(np.log(ratios))):.2f}")
+        print(f"geometric mean of the ratios: {np.exp(np.nanmean(np.log(ratios))):.2f}")
 
 
 if __name__ == "__main__":

@@ -221,6 +221,11 @@ def test_a_hidden_multinomial():
     assert_mean(posterior(model)["x"], np.array([2, 0, 0]) + 4 * np.array([1, 2, 4]) / 7)
 
 
+def test_observed_counts_may_give_their_own_total():
+    model = built("p ~ ddirch(c(1, 1)); y ~ dmulti(p, n); n <- sum(y)", y=[1, 3])
+    assert_mean(posterior(model)["p"], [1 / 3, 2 / 3])
+
+
 def test_rounding():
     x = posterior(built("x ~ dnorm(0, 1); y ~ dround(x, 0)", y=2))["x"]
     assert_mean(x, stats.truncnorm.mean(1.5, 2.5))

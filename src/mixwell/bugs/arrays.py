@@ -67,11 +67,13 @@ class Array:
         return label(self.name, [i + 1 for i in np.unravel_index(cell, self.shape)])
 
     def label_of_all(self, cells: np.ndarray) -> str:
-        """The smallest block that holds them, as in 'beta[2:4,1]'."""
+        """The smallest block that holds them, as in 'beta(2:4,1)'. Brackets would clash with
+        the labels of elements in a summary."""
         if cells.size == self.size:
             return self.name
         spans = [(i.min() + 1, i.max() + 1) for i in np.unravel_index(cells.ravel(), self.shape)]
-        return label(self.name, [f"{a}:{b}" if a < b else a for a, b in spans])
+        block = ",".join(f"{a}:{b}" if a < b else f"{a}" for a, b in spans)
+        return f"{self.name}({block})"
 
 
 def label(name: str, indices: Sequence[object]) -> str:

@@ -29,7 +29,7 @@ def scalars(
     for reverse in np.argwhere(np.broadcast_to(kept, shape).T).tolist():
         index = reverse[::-1]
         full = label(name, [i + 1 for i in index] if np.prod(shape) > 1 else [])
-        yield Series(full, iterations, draws[(..., *index)])
+        yield Series(full, iterations, np.moveaxis(draws, (0, 1), (-2, -1))[tuple(index)])
 
 
 def write_series(stem: str | os.PathLike[str], series: Iterable[Series], chains: int) -> None:

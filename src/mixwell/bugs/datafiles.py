@@ -208,7 +208,7 @@ class _Reader:
             self.spend(math.prod(shape) - len(table) * len(own), at)
             array = np.full(shape, np.nan)
             for index, position in own.items():
-                array[(slice(None), *index)] = table[:, position]
+                np.moveaxis(array, 0, -1)[index] = table[:, position]
             self.keep(name, array, at)
         self.end = last.end() if last else stop
         self.advance()

@@ -272,7 +272,7 @@ def apply(name: str, values: Sequence[Value]) -> Value:
         except TypeError:
             raise ModelError(f"{name} can't take {len(values)} argument(s)") from None
         if name in ELEMENTWISE:
-            return _elementwise(function, [x.squeezed() for x in values])
+            return _elementwise(ELEMENTWISE[name], [x.squeezed() for x in values])
         # A row stays a matrix for %*% only, where a column times a row is no inner product.
         result: Any = function(*(values if name == "%*%" else [x.squeezed() for x in values]))
         return result if name == "t" else result.squeezed()

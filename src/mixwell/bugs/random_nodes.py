@@ -68,7 +68,8 @@ class _Block(Scope):
         if bounds and event:
             raise bounds.place.error("only a distribution of single numbers can have bounds")
         if bounds and any(bounds.parts) and not self.is_censored(statement, distribution):
-            distribution = Truncated(distribution, *self.limits(relation, batch))
+            lower, upper = self.limits(relation, batch)
+            distribution = Truncated(distribution, lower, upper)
             distribution.validate()
         return distribution
 
@@ -230,7 +231,7 @@ class ModelBlock(_Block):
         call, rows = relation.statement.value, relation.rows
         sizes = [call.parts[SIZED_BY[call.name]]] if call.name in SIZED_BY else []
         fixed = sizes and self.is_fixed(sizes[0]) and self.value(sizes[0], rows).spread(rows.count)
-        free = fixed.value != 0 if isinstance(fixed, Node) else np.ones(1, bool)
+        free: Any = fixed.value != 0 if isinstance(fixed, Node) else np.ones(1, bool)
         if free.all() or free.shape != relation.cells.shape:
             yield None, relation
             return

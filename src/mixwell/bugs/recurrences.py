@@ -48,7 +48,9 @@ class Tangle:
             for reference in self._references(relation):
                 for rows, cells in evaluator.reads(reference, relation.rows):
                     sources = self.row_of[reference.name][cells]
-                    edges.append(np.stack([sources, first + rows])[:, sources >= 0])
+                    # Data needs nothing: an observed multinomial may be summed for its own total.
+                    is_edge = (sources >= 0) & np.isnan(evaluator.array(reference).data[cells])
+                    edges.append(np.stack([sources, first + rows])[:, is_edge])
         self.sources, self.readers = np.concatenate(edges, 1)
 
     def _references(self, relation: Relation) -> list[Expression]:
