@@ -66,7 +66,9 @@ def test_bad_files(text, message):
 
 def test_data_from_several_places():
     Path("n.R").write_text("n <- 2")
-    model = pm.from_bugs("model { s <- sum(x[1:n]) * k }", [pd.DataFrame({"x": [1, 2, 3]}), "n.R", {"k": 2}])
+    model = pm.from_bugs(
+        "model { s <- sum(x[1:n]) * k }", [pd.DataFrame({"x": [1, 2, 3]}), "n.R", {"k": 2}]
+    )
     assert model["s"].eval() == 6
 
 
