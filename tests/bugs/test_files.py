@@ -52,6 +52,7 @@ def test_every_form_gives_the_same_data(text):
         ("x <- 1\nx <- 2", "x is given twice"),
         ("list(x = 1, x = 2)", "x is given twice"),
         ("x <- structure(c(1, 2, 3), .Dim = c(2, 2))", "3 values can't fill an array of 2 × 2"),
+        ("", "holds no data"),
         ("x <- 1:1e15", "limit"),
         ("x <- " + "c(" * 5000, "nested more than 100"),
         ("x[] y[]\n1 2\n3\n4 5\nEND", "line 3, column 1: this row doesn't have 2 values"),
@@ -70,6 +71,11 @@ def test_data_from_several_places():
         "model { s <- sum(x[1:n]) * k }", [pd.DataFrame({"x": [1, 2, 3]}), "n.R", {"k": 2}]
     )
     assert model["s"].eval() == 6
+
+
+def test_a_misspelt_response_is_noticed():
+    with pytest.warns(UserWarning, match="observes nothing.*data's Y"):
+        pm.from_bugs("model { m ~ dnorm(0, 1); y ~ dnorm(m, 1) }", {"Y": 1})
 
 
 def test_initial_values_are_split_among_the_parts_of_an_array():

@@ -74,7 +74,10 @@ def test_truncation_renormalises():
 @pytest.mark.parametrize("form", ["; above ~ dinterval(y, 1)", "C(1,)", "I(1,)", "T(1,)"])
 def test_censoring_differs_from_truncation(form):
     expected = 0 if form[0] == "T" else posterior_mean(lambda mu: stats.norm.sf(1 - mu))
-    assert_mean(draws(MU + f"y ~ dnorm(mu, 1) {form}", {"above": 1}, "mu"), expected)
+    assert_mean(
+        draws(MU + f"y ~ dnorm(mu, 1) {form}", {"above": 1} if "above" in form else {}, "mu"),
+        expected,
+    )
 
 
 def test_a_value_on_a_cutpoint_is_below_it():

@@ -234,6 +234,9 @@ class _Reader:
         self.fail(f"this row doesn't have {width} values, one for each column", row_start)
 
 
-def read_bugs_data(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_bugs_data(path: str | os.PathLike[str], may_be_empty: bool = False) -> dict[str, Any]:
     """The arrays in an R dump, a WinBUGS list or a rectangular file, with NaN for NA."""
-    return _Reader(Source.read(path, MOST_BYTES)).read()
+    reader = _Reader(Source.read(path, MOST_BYTES))
+    if not (reader.token or may_be_empty):
+        reader.fail("the file holds no data")
+    return reader.read()

@@ -288,7 +288,16 @@ def _after_data_block(program: Program, data: Mapping[str, Any], rng: Any) -> Ma
 def build(source: Source, data: Mapping[str, Any], rng: np.random.Generator) -> BugsModel:
     program = parse(source)
     try:
-        data = _after_data_block(program, data, rng)
-        return _Builder(ModelBlock(program.model, program.declarations, data)).build()
+        known = _after_data_block(program, data, rng)
+        block = ModelBlock(program.model, program.declarations, known)
+        model = _Builder(block).build()
     except RecursionError:
         raise ModelError(f"{source.name}: its chain of logical statements is too long") from None
+    unused = [name for name in data if name not in block.arrays]
+    if unused and model.unknowns and not (model.observations or block.constraints or program.data):
+        warnings.warn(
+            f"{source.name} observes nothing, so its posterior is its prior. "
+            f"It doesn't use the data's {', '.join(unused[:5])}",
+            stacklevel=4,
+        )
+    return model

@@ -157,7 +157,10 @@ class _Reader:
                 )
                 self.fits.append(self.compiled)
             case "parameters in" | "inits in":
-                inits, values = self.fit.inits, read_bugs_data(self._file(subject))
+                inits, values = (
+                    self.fit.inits,
+                    read_bugs_data(self._file(subject), may_be_empty=True),
+                )
                 if "chain" in options:
                     inits = [inits[_count(options["chain"], "chain", 1, len(inits)) - 1]]
                 for own in inits:
