@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.api.bugs import from_bugs
-from mixwell.errors import ModelError
+from mixwell.errors import ModelError, suggestion
 from mixwell.model import Model
 from mixwell.model.building import built
 
@@ -42,3 +42,15 @@ def read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
             model.coords.update(dims)
             model.dims[name] = tuple(dims)
     return model
+
+
+def recorded_names(model: Any, asked: list[str] | None) -> list[str]:
+    """Of a BUGS model: whole arrays, and not the pieces that they are sampled in."""
+    arrays = [name for name in model.defined_cells if name in model.outputs]
+    for name in asked or ():
+        if name not in model.outputs:
+            raise ModelError(
+                f"--monitor takes whole variables that aren't data, and {name!r} is not one. "
+                + suggestion(name.partition("[")[0], arrays)
+            )
+    return asked or [name for name in model.default_var_names if name in arrays]

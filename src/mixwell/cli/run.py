@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import mixwell as pm
-from mixwell.cli.models import read_bugs, read_python
+from mixwell.cli.models import read_bugs, read_python, recorded_names
 from mixwell.cli.output import (
     AsJson,
     Csv,
@@ -108,8 +108,7 @@ def run(
         check_destinations(outputs, [model, *files, *(inits or [])])
         if is_bugs := model.suffix.lower() != ".py":
             built = read_bugs(model, files, seed)
-            names = names or [x for x in built.default_var_names if x in built.defined_cells]
-            names = list(dict.fromkeys(names + ["deviance"] * dic))
+            names = list(dict.fromkeys(recorded_names(built, names) + ["deviance"] * dic))
         elif dic:
             raise ValueError("--dic is for BUGS models")
         else:

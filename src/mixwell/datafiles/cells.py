@@ -68,10 +68,12 @@ def _whole_if_possible(values: np.ndarray) -> np.ndarray:
 def _plain_numbers(cells: Sequence[Cell], mark: str) -> np.ndarray | None:
     """Most columns are digits and the expected mark alone, and are converted in one step."""
     text = "\n".join(map(str, cells))
-    if not re.fullmatch(rf"[-+0-9eE\n{mark}]*+", text) or text.count("\n") >= len(cells):
+    if not re.fullmatch(rf"(?:[-+0-9eE\n{mark}]++|NA$)*+", text, re.M):
         return None
+    lines = text.replace(",", ".").split("\n")
     try:
-        return np.array([x or "nan" for x in text.replace(",", ".").split("\n")], float)
+        values = np.array([math.nan if x in ("", "NA") else float(x) for x in lines])
+        return values if len(values) == len(cells) else None
     except ValueError:
         return None
 

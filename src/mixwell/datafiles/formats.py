@@ -104,7 +104,7 @@ def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     start = 1
     try:
         for fields in reader:
-            cells = [field.strip() for field in fields]
+            cells = tuple(map(str.strip, fields))
             # `""` alone is how programs write a missing value in a table of one column.
             if cells and not (cells[0].startswith("# ") and not any(cells[1:])):
                 if reader.line_num > start and _runs_on(fields, delimiter):

@@ -44,7 +44,7 @@ def headers_in(rows: Sequence[Row]) -> list[Row]:
     They have text above numbers. The likeliest is the fullest, then the last, above the data.
     """
     top = rows[:TOP_ROWS]
-    sample = rows[len(top) // 2 : 4 * TOP_ROWS]
+    sample = rows[len(top) // 2 :]
     numeric = {i for row in sample for i, cell in enumerate(row.cells) if is_number(cell)}
     if not numeric:
         return [max(top, key=lambda row: row.filled)] if any(row.filled for row in top) else []
@@ -71,6 +71,12 @@ class _Table:
     def _at(self, row: Row) -> str:
         return f"{self.origin}, {'line' if self.delimiter else 'row'} {row.line}"
 
+    @cached_property
+    def _columns(self) -> list[Sequence[Cell]]:
+        names = self.header.width
+        padded = (x if len(x) == names else (*x, *[""] * names)[:names] for _, x in self.body)
+        return list(zip(*padded, strict=True))
+
     def _without_notes(self, rows: list[Row]) -> list[Row]:
         """Lone texts at the end are notes, if an empty row sets them off."""
         end = len(rows)
@@ -81,7 +87,8 @@ class _Table:
 
     @cached_property
     def body(self) -> list[Row]:
-        rows = [row for row in self.below if row.line > self.header.line]
+        start = self.header.line
+        rows = [row for row in self.below if row.line > start]
         if self.header.filled > 1 or any(row.filled > 1 for row in rows[:TOP_ROWS]):
             return self._without_notes([row for row in rows if row.filled])
         return rows
@@ -128,7 +135,7 @@ class _Table:
         if self.fault:
             raise ModelError(self.fault)
         return column_of(
-            [row.cell(column) for row in self.body],
+            self._columns[column],
             lambda i: f"{self._at(self.body[i])}, column {self.header.cells[column]!r}",
             "," if self.delimiter == ";" else ".",
             lambda: self.marks,
@@ -144,7 +151,8 @@ def columns_of(origin: str, rows: Sequence[Row], delimiter: str | None) -> list[
     """
     entries: list[Entry] = []
     seen: set[str] = set()
-    for rank, header in enumerate(headers_in([row for row in rows if row.filled])):
+    top = list(itertools.islice((row for row in rows if row.filled), 4 * TOP_ROWS))
+    for rank, header in enumerate(headers_in(top)):
         table = _Table(origin, header, rows, delimiter)
         names = {i: x for i, x in enumerate(header.cells) if isinstance(x, str) and x}
         length = len(rows) if rank else len(table.body)
