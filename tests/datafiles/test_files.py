@@ -134,7 +134,9 @@ def test_the_number_of_rows(saved):
 
 
 def test_a_misnamed_response_is_pointed_out(saved):
-    with pytest.warns(UserWarning, match="gives its prior.*'yield'"):
+    with pytest.warns(UserWarning, match="no values for any random variable"):
+        pm.from_bugs(LINE, saved("x,y\n1,\n2,\n"))
+    with pytest.warns(UserWarning, match="is its prior.*yield"):
         pm.from_bugs(LINE.replace("length(y)", "3"), saved(CLEAN.replace("y", "yield")))
 
 

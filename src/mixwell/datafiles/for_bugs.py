@@ -126,12 +126,16 @@ def data_for(source: Source, entries: Sequence[Entry]) -> dict[str, Any]:
     for name, count in _row_counts(chosen, names).items():
         values[name] = count
         warnings.warn(f"The data has no {name}, so it is the table's {count} rows.", stacklevel=4)
-    observed = [x for x in names.random & set(chosen) if not np.all(pd.isna(values[x]))]
-    if not observed and not names.simulates and (unused or any(e.rows for e in entries)):
-        listed = f" It doesn't use {', '.join(map(repr, unused[:8]))}." if unused else ""
+    is_blind = all(np.all(pd.isna(values[x])) for x in names.random & set(chosen))
+    # Where some data is unused, building the model gives a warning that names it.
+    if (
+        is_blind
+        and names.random
+        and not (unused or names.simulates)
+        and any(e.rows for e in entries)
+    ):
         warnings.warn(
-            "No random variable of the model has values in the data, so it gives its prior. "
-            f"A column must have the name of its variable.{listed}",
+            "The table has no values for any random variable, so the posterior is the prior.",
             stacklevel=4,
         )
     return {name: None for name in unused if name not in names.all} | values
