@@ -180,7 +180,7 @@ def sweeps():
         for n in (10_000, 100_000):
             with pm.Model():
                 build(mixture_data(np.random.default_rng(0), n))
-                count = (30_000_000 if (build, collapse) == (mixture, None) else 3_000_000) // n
+                count = (20_000_000 if (build, collapse) == (mixture, None) else 2_000_000) // n
                 set_up = min(seconds_for(0, collapse) for _ in range(2))
                 short, long = (
                     min(seconds_for(tune, collapse) for _ in range(3))
