@@ -23,6 +23,5 @@ print("Bayes factor of degree 2 over 3:", pm.bayes_factor(models[2], models[3], 
 
 with models[2]:
     trace = pm.sample(random_seed=1)
-    # The harmonic mean is far off, and warns that it is.
-    for method in ("smc", "ais", "stepping_stone", "bridge", "chib", "harmonic"):
+    for method in ("smc", "ais", "stepping_stone", "bridge", "chib"):
         print(f"{method:15}", pm.evidence(trace, method=method, random_seed=1))

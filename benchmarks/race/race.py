@@ -25,6 +25,18 @@ from cases import CASES, Case, MissingDataError
 
 CHAINS, DRAWS = 4, 1000
 SETS = {"main": main_set, "second": second_set}
+# `best` is stanli with the metric that does better on the model: dense, except on these.
+BEST_WITH_A_DIAGONAL = {
+    "line",
+    "schools",
+    "radon",
+    "irt",
+    "overdispersed",
+    "rasch",
+    "rats",
+    "volatility",
+    "counts",
+}
 TOY = Case(
     dict,
     lambda pm, _: pm.Normal("x", 0, 1),
@@ -159,7 +171,7 @@ def main():
     )
     parser.add_argument("--set", choices=SETS, default="main")
     parser.add_argument("--cases")
-    parser.add_argument("--engines", default="mixwell,stanli,stanli-dense")
+    parser.add_argument("--engines", default="mixwell,best")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--timeout", type=float, default=300)
     args = parser.parse_args()
@@ -173,7 +185,10 @@ def main():
         except MissingDataError as error:
             print(f"{name:15} skipped: {error}")
             continue
-        if ratio := race(name, args.engines.split(","), args.seeds, args.timeout):
+        best = "stanli" if name in BEST_WITH_A_DIAGONAL else "stanli-dense"
+        if ratio := race(
+            name, args.engines.replace("best", best).split(","), args.seeds, args.timeout
+        ):
             ratios.append(ratio)
     if ratios:
         print(f"geometric mean {np.exp(np.log(ratios).mean()):.2f}x, worst {min(ratios):.2f}x")

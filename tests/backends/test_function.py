@@ -1,8 +1,12 @@
 """What compiled code promises beyond the right value."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.special
 from support import compiled, finite_differences
 
 import mixwell as pm
@@ -128,3 +132,29 @@ def test_sum_of_softplus_through_a_running_product(rows, centre, vector_width):
     np.testing.assert_allclose(run_sums(x), expected, rtol=1e-13)
     x[-1] = np.nan
     assert np.isnan(run_sums(x)).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it arranges Linux's address space")
+def test_code_links_when_the_free_pages_are_gigabytes_apart():
+    program = """
+import ctypes, mmap, mixwell as pm
+def density():
+    with pm.Model() as model:
+        pm.LogNormal("x", shape=9)
+        if ballast:
+            pm.Potential("more", pm.math.erfc(model["x"]))
+    return model.logp_and_grad({"x": 1})[0]
+ballast = None
+density()
+libc, size = ctypes.CDLL(None), ctypes.c_size_t
+libc.mmap.restype = size
+def reserve(length):
+    return libc.mmap(None, size(length), 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, size(0))
+ballast = reserve(8 << 30)
+while reserve(mmap.PAGESIZE) > ballast:
+    pass
+libc.munmap(size(ballast + (7 << 30)), size(mmap.PAGESIZE))
+print(density())
+"""
+    value = float(subprocess.check_output([sys.executable, "-c", program]))
+    assert value == pytest.approx(9 * (scipy.special.erfc(1) - np.log(2 * np.pi) / 2))

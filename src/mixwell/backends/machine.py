@@ -57,7 +57,9 @@ class Machine:
         with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             if (number := next(self._numbers)) % _LIBRARIES_PER_LINKER == 0:
                 self._unload_unused()
-                self._linker = llvm.create_lljit_compiler()
+                # The older linker maps code and constants separately, and aborts the process if
+                # they land more than 2 GB apart.
+                self._linker = llvm.create_lljit_compiler(use_jit_link=True)
             image = self._generators[optimised].emit_object(module)
             builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
             library = builder.export_symbol(ENTRY).link(self._linker, f"model{number}")

@@ -31,6 +31,13 @@ _SHORT = 4
 _SMALL_SIZE, _SMALL_WORK = 50, 1e5
 
 
+def _piles_up(draws: np.ndarray) -> bool:
+    """A prior as vague as Gamma(0.001, 0.001) has mass beyond the numbers, and its draws stop there."""
+    low, high = draws.min(0), draws.max(0)
+    ties = np.maximum((draws == low).sum(0), (draws == high).sum(0))
+    return bool(((ties > 1) & (low < high)).any())
+
+
 @dataclass
 class Search:
     """How to look for a posterior's modes. With `visits`, those at the `initvals` are kept."""
@@ -97,8 +104,8 @@ class Search:
         except NoExactDrawsError:
             return None
         trial = path.particles_at(drawn.values)
-        # A prior as vague as Gamma(0.001, 0.001) has mass where its draws round to zero.
-        if drawn.invalid or not np.isfinite(trial).all():
+        continuous = [drawn.values[u.node] for u in path.joint.unknowns if not u.is_discrete]
+        if drawn.invalid or not np.isfinite(trial).all() or any(map(_piles_up, continuous)):
             return None
         pilot = self._pilot(path, final)
         particles = pilot.team.measure(trial[: self._population(path)])
