@@ -70,7 +70,7 @@ def kills(scratch, count=50):
     print(f"{same} of {killed} identical; {in_warm_up} before any draw, {in_write} in mid-write")
 
 
-def cost(scratch, rows=50_000, draws=13_000):
+def cost(scratch, rows=50_000, draws=20_000):
     model, seconds = hierarchy(rows), {False: [], True: []}
     timed(model=model, checkpoint=scratch / "first")
     for number, saved in enumerate([False, True, True, False]):

@@ -7,6 +7,7 @@ Printed are the first call, which includes compiling, and the median of three mo
 The draws are synthetic, 4 chains of 1,000 with some autocorrelation, so that no sampler is timed.
 """
 
+import gc
 import importlib
 import logging
 import sys
@@ -89,6 +90,8 @@ for name in sys.argv[2:] or ["line", "grouped", "logistic", "counts", "dense"]:
                 continue
             seconds = []
             for _ in range(4):
+                # Earlier results are trees with cycles, which hold their memory until this.
+                gc.collect()
                 began = time.perf_counter()
                 call(trace)
                 seconds.append(time.perf_counter() - began)

@@ -157,3 +157,12 @@ def test_tall_data_takes_about_one_gradient_for_each_draw():
     mean = np.average(grid, weights=weights)
     assert_mean(trace.posterior["b"], mean)
     assert_sd(trace.posterior["b"], np.average((grid - mean) ** 2, weights=weights) ** 0.5)
+
+
+@pytest.mark.filterwarnings("ignore:The chains mixed well but ended in different modes")
+@pytest.mark.parametrize("seed", range(8))
+def test_four_chains_do_not_all_start_in_the_heavier_mode(seed):
+    """Independent draws from the prior would, one time in four."""
+    with pm.Model():
+        pm.NormalMixture("x", [0.3, 0.7], [-20, 20], 1)
+        assert_mean(pm.sample(random_seed=seed).posterior["x"] > 0, 0.7)

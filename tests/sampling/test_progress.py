@@ -30,7 +30,8 @@ def test_bars_are_drawn_in_a_terminal_only(stream, enabled, monkeypatch):
 
 def test_bars_are_drawn_in_a_notebook():
     cell = nbformat.v4.new_code_cell(
-        "import mixwell as pm\nwith pm.Model():\n  pm.Normal('x')\n  trace = pm.sample(tune=200, random_seed=1)"
+        "import mixwell as pm\nwith pm.Model():\n  pm.Normal('x')\n"
+        "  trace = pm.sample(tune=200, random_seed=1)"
     )
     notebook = nbclient.execute(
         nbformat.v4.new_notebook(cells=[cell]), kernel_name="python3", startup_timeout=300

@@ -122,7 +122,7 @@ def evidence(
         )  # fmt: skip
 
     with Crew(cores, executor, progressbar) as crew:
-        search = Search(joint, crew, seed)
+        search = Search(joint, crew, seed, thorough=method == "smc")
         if given:
             search.visit_ends_of(given)
         if method == "auto" and not search.is_cheap(has_draws=bool(given)):

@@ -86,7 +86,7 @@ def _sampler(method: str, summary: str) -> Any:
         cores = available_cores() if cores is None else check_count("cores", cores, 1)
         joint, seed = without(model.freeze(), disable), seed_sequence(random_seed)
         with Crew(cores, executor, progressbar) as crew:
-            search = Search(joint, crew, seed)
+            search = Search(joint, crew, seed, thorough=method == "smc")
             names = list(search.prior_path.outputs(var_names))
             ladder = search.ladder()
             job = Annealing.of(ladder, method, draws, chains)

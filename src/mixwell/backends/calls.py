@@ -95,8 +95,12 @@ def _pointer(memory: Memory, address: int, owner: Any) -> Value:
 
 def _compiled(callee: Callee, args: Sequence[Node]) -> Any:
     """Numba's code for these arguments, or None if it can't be called directly."""
-    function = callee.function
-    if type(callee) is not Callee or callee.vectorized or not numba.extending.is_jitted(function):
+    function: Any = callee.function
+    if (
+        type(callee) is not Callee
+        or callee.vectorized
+        or not numba.extending.is_jitted(callee.function)
+    ):
         return None
     kinds = tuple(numba.typeof(np.zeros(arg.shape, arg.dtype)[()]) for arg in args)
     try:

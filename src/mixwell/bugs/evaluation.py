@@ -14,7 +14,7 @@ from mixwell.bugs.arrays import Array, Origin, Relation, cells_at, squeezed
 from mixwell.bugs.source import MOST_CELLS
 from mixwell.bugs.syntax import Call, Expression, Loop, Number, Reference
 from mixwell.bugs.values import ONCE, Rows, Value, alike, distinct, joined, numbers, pick
-from mixwell.errors import first_position
+from mixwell.errors import first_position, number_text
 from mixwell.graph import Node, Shape, constant
 from mixwell.graph.shapes import BROADCAST
 
@@ -120,7 +120,7 @@ class Evaluator:
             if (bad := ~((np.abs(table - whole) < 1.5e-8) & (np.abs(whole) < 2**53))).any():
                 at = first_position(bad)
                 raise expression.place.error(
-                    f"expected a whole number, got {table[at]:g}{rows.describe(at[0])}"
+                    f"expected a whole number, got {number_text(table[at])}{rows.describe(at[0])}"
                 )
         return whole[:1].astype(int) if (whole == whole[0]).all() else whole.astype(int)
 

@@ -132,7 +132,8 @@ def find_modes(
     """
     restarts, maxeval = check_count("restarts", restarts, 1), check_count("maxeval", maxeval, 1)
     joint = without(current_model(model).freeze(), ["centring", "marginalisation"])
-    seed, summits = seed_sequence(random_seed), []
+    seed = seed_sequence(random_seed)
+    summits: list[_Summit] = []
     rng = np.random.default_rng(seed)
     with (
         serial_blas(),

@@ -266,7 +266,7 @@ def call(
 
 def without_gradient(outputs: Iterable[Node]) -> list[Node]:
     """The leaves that reach the outputs through a function whose gradient the user didn't give."""
-    blind = []
+    blind: list[Node] = []
     for node in ancestors(outputs):
         inner = [node]
         if node.op.name == "scan":

@@ -193,7 +193,8 @@ class Space:
         count = sum(visit.count for visit in visits)
         if self.is_empty:
             outputs = evaluate_batch(list(self.joint.outputs.values()), self.pilot, count)
-            draws, statistics = dict(zip(self.joint.outputs, outputs, strict=True)), {}
+            draws = dict(zip(self.joint.outputs, outputs, strict=True))
+            statistics: dict[str, np.ndarray] = {}
         else:
             draws = self._variables(np.concatenate([v.rows[: v.count] for v in visits]))
             table = np.concatenate([v.statistics[: v.count] for v in visits])

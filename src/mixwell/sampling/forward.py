@@ -107,7 +107,9 @@ def explain_invalid(name: str, distribution: Distribution, batch: Batch, at: int
         ).validate()
     except ModelError as error:
         return InvalidParameterError(f"{name!r}: {error}")
-    return InvalidParameterError(f"{name!r}: the parameters of {type(distribution).__name__} are invalid")
+    return InvalidParameterError(
+        f"{name!r}: the parameters of {type(distribution).__name__} are invalid"
+    )
 
 
 def _survivors(

@@ -114,6 +114,20 @@ class _Overlay(dict[Node, np.ndarray]):
         return self.below[node]
 
 
+class _Spread:
+    """Chooses starts that are far apart, so that the chains are likely to find different modes."""
+
+    def __init__(self, candidates: np.ndarray) -> None:
+        # Ranks make every coordinate count alike.
+        self._ranks = candidates.argsort(0, kind="stable").argsort(0)
+        self._nearest = np.full(len(candidates), np.inf)
+
+    def choose(self, rows: list[int]) -> int:
+        row = rows[self._nearest[rows].argmax()]
+        self._nearest = np.minimum(self._nearest, np.abs(self._ranks - self._ranks[row]).sum(1))
+        return row
+
+
 def _log_density(chain: Chain, slopes: np.ndarray) -> float:
     """The sum of the kernels' targets at the chain's point, or -inf if one of them is unusable."""
     total = 0.0
@@ -181,6 +195,7 @@ def place_chains(
             )
             for update in plan.updates
         ]
+        spread = _Spread(np.hstack(positions))
         for rank, number in enumerate(list(waiting)):
             chain, rows = chains[number], range(rank * len(_JITTERS), (rank + 1) * len(_JITTERS))
             densities = []
@@ -188,8 +203,8 @@ def place_chains(
                 chain.place(values[row], [p[row] for p in positions])
                 densities.append(_log_density(chain, slopes))
             if (best := max(densities)) > -np.inf:
-                # The first that is about as good as the best, so that the chains stay apart.
-                row = next(r for r, d in zip(rows, densities, strict=True) if d >= best - margin)
+                good = [r for r, d in zip(rows, densities, strict=True) if d >= best - margin]
+                row = spread.choose(good)
                 chain.place(values[row], [p[row] for p in positions])
                 waiting.remove(number)
         if not waiting:

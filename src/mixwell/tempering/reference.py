@@ -47,8 +47,10 @@ class Search:
     seed: np.random.SeedSequence
     initvals: Any = None
     visits: bool = False
-    # NUTS at every temperature, and temperatures that must have a rung.
+    # NUTS at every temperature. With leaps alone, SMC's islands lag behind in a funnel, and their
+    # scatter understates the error.
     thorough: bool = False
+    # Temperatures that must have a rung.
     stops: Sequence[float] = ()
 
     @cached_property
