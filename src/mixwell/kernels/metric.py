@@ -22,6 +22,8 @@ class Metric:
     stretch: np.ndarray
     # The mean, if position + gradient, which is 0 for a standard normal, is small in every direction.
     centre_if_normal: np.ndarray | None = None
+    # The total variance of that sum.
+    misfit: float = np.inf
 
     @classmethod
     def diagonal(cls, scale: np.ndarray) -> "Metric":
@@ -154,5 +156,6 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
         # Any smooth density looks normal from close up, or from far out on its flank.
         explored = of_draws[0] > 0.1 * (1 - np.sqrt(size / count)) ** 2 and np.sum(centre**2) < size
         if explored and of_residuals[-1] < 0.25:
+            fitted.misfit = of_residuals.sum()
             fitted.centre_if_normal = draws.mean(0) + scale * fitted.mixed(centre, 1)[0]
     return fitted

@@ -29,8 +29,9 @@ _TOLERANCE, _HALVINGS = 1.5, 10
 
 # Below this many instructions, plain trajectories cost less than compiling, and give better draws.
 _DEAR_GRADIENT = 25_000
-# From this many dimensions on, they overshoot to half a turn, which is poor for the tails.
-_MANY = 20
+# From this many dimensions on, they overshoot to half a turn, which is poor for the tails. Rotating
+# does better there, if the fit is so close that few draws are rejected.
+_MANY, _CLOSE_FIT = 20, 0.15
 
 # Given the state, a window's draws and their gradients, it changes the coordinates of all three.
 Recentre = Callable[[State, np.ndarray, np.ndarray], None]
@@ -87,6 +88,7 @@ class _Findings:
     enough: bool = False
     nearly_normal: bool = False
     independent_share: float = 0.0
+    misfit: float = np.inf
 
 
 def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
@@ -111,7 +113,7 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     mixed = state.iteration > 3 * _FIRST_WINDOW and len(history) * share >= _ENOUGH_DRAWS
     if nearly_normal := new.centre_if_normal is not None and share > 0.05:
         state.centre = new.centre_if_normal
-    return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share)
+    return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share, new.misfit)
 
 
 def _rotate(state: State) -> None:
@@ -172,6 +174,7 @@ def steer(
     if state.refined_steps > 0.03 * state.history_count and found.independent_share < 0.2:
         state.target_accept = max(state.target_accept, 0.9)
     state.depth_limit = state.max_depth
-    if found.nearly_normal and may_rotate and (work > _DEAR_GRADIENT or state.size >= _MANY):
+    pays = work > _DEAR_GRADIENT or (state.size >= _MANY and found.misfit < _CLOSE_FIT)
+    if found.nearly_normal and may_rotate and pays:
         _rotate(state)
     _open_window(state, FINISHING, last if tune is None else tune - state.iteration)
