@@ -47,7 +47,7 @@ RECORD = record_type(
         centre rotates scale mixing directions weights points stack gradient buffer moments history
         rank current max_depth depth_limit max_halvings needs_step_search
         iteration step_age fits_scale history_count history_capacity
-        was_refined refined_steps unresolved_steps gradients_in_window gradient_count window_end stage
+        was_refined refined_steps unresolved_steps gradients_in_window window_end stage
     """,
     numbers="step target_accept tolerance path_length",
 )
@@ -122,7 +122,6 @@ def _mix(k: Any, result: int, vector: int) -> None:
 def _arrive(k: Any, at: int, kick: float) -> None:
     """Evaluate the density and the force at a point's position, and kick its momentum."""
     doubles(at)[0] = evaluate(k, position(at), k.gradient)
-    k.gradient_count += 1
     k.gradients_in_window += 1
     stride, scale, gradient, f, p = k.stride, k.scale, k.gradient, force(k, at), momentum(k, at)
     if k.rank:
