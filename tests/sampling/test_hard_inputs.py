@@ -143,7 +143,7 @@ def test_a_large_hierarchy_needs_no_square_matrix():
 
 def test_tall_data_takes_about_one_gradient_for_each_draw():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=8000)
+    x = rng.normal(size=30_000)
     y = rng.poisson(np.exp(-4 + 0.5 * x))
     with pm.Model():
         a, b = pm.Flat("a"), pm.Flat("b")
@@ -151,7 +151,7 @@ def test_tall_data_takes_about_one_gradient_for_each_draw():
         trace = pm.sample(5000, random_seed=1)
     assert trace.sample_stats["n_steps"].mean() < 1.2
     # With a integrated out, b's density is a power of the total rate.
-    grid = np.linspace(0, 1, 1000)
+    grid = np.linspace(0.1, 0.9, 200)
     logs = grid * (x @ y) - y.sum() * np.log(np.exp(np.outer(grid, x)).sum(1))
     weights = np.exp(logs - logs.max())
     mean = np.average(grid, weights=weights)

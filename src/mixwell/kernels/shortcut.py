@@ -15,7 +15,7 @@ from mixwell.kernels.state import State
 _ROUNDS = 3
 
 
-def fit_normal(state: State, work: float) -> bool:
+def fit_normal(state: State, work: float) -> Metric | None:
     """Install the fit and move the chain to a draw from it. If it fits badly, change nothing."""
     size, before, count = state.size, state.position.copy(), 2 * state.size + 10
     # The chain's own generator seeds these draws, so that its seed fixes them too.
@@ -30,10 +30,10 @@ def fit_normal(state: State, work: float) -> bool:
         draws[:] = mode + fitted.scale * fitted.mixed(rng.standard_normal(draws.shape), 1)
         refresh_history(state.record)
         if not np.isfinite(history).all():
-            return False
+            return None
         fitted = metric.fit(draws, gradients, work, fitted)
         if fitted.centre_if_normal is not None:
             fitted.install(state)
             state.centre, state.position = fitted.centre_if_normal, draws[0]
-            return True
-    return False
+            return fitted
+    return None

@@ -29,9 +29,10 @@ _TOLERANCE, _HALVINGS = 1.5, 10
 
 # Below this many instructions, plain trajectories cost less than compiling, and give better draws.
 _DEAR_GRADIENT = 25_000
-# From this many dimensions on, they overshoot to half a turn, which is poor for the tails. Rotating
-# does better there, if the fit is so close that few draws are rejected.
-_MANY, _CLOSE_FIT = 20, 0.15
+# From this many dimensions on, they overshoot to half a turn, which is poor for the tails.
+_MANY = 20
+# The misfit, for each dimension, of a normal that is close.
+_CLOSE_FIT = 0.006
 
 # Given the state, a window's draws and their gradients, it changes the coordinates of all three.
 Recentre = Callable[[State, np.ndarray, np.ndarray], None]
@@ -116,10 +117,12 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share, new.misfit)
 
 
-def _rotate(state: State) -> None:
-    state.rotates, state.step, state.depth_limit = 1, dynamics.LONGEST_ROTATION, 1
-    state.fits_scale = state.needs_step_search = 0
-    state.max_halvings = _HALVINGS
+def _rotate_if_it_pays(state: State, work: float, misfit: float) -> None:
+    """Rotating saves gradients, but a skewed tail that the normal misses is then explored slowly."""
+    close = misfit < _CLOSE_FIT * state.size
+    if work > 4 * _DEAR_GRADIENT or (close and (work > _DEAR_GRADIENT or state.size >= _MANY)):
+        state.rotates, state.step, state.depth_limit = 1, dynamics.LONGEST_ROTATION, 1
+        state.needs_step_search = 0
 
 
 def steer(
@@ -142,10 +145,16 @@ def steer(
         is_tall = work > max(_DEAR_GRADIENT, 1000 * state.size) and state.size <= 300
         if is_tall and may_rotate and tune is None and not recentre:
             with np.errstate(all="ignore"):
-                if shortcut.fit_normal(state, work):
-                    _rotate(state)
-                    _open_window(state, FINISHING, _LAST_WINDOW)
-                    return
+                fitted = shortcut.fit_normal(state, work)
+            if fitted:
+                state.fits_scale, state.max_halvings, state.depth_limit = (
+                    0,
+                    _HALVINGS,
+                    state.max_depth,
+                )
+                _rotate_if_it_pays(state, work, fitted.misfit)
+                _open_window(state, FINISHING, _LAST_WINDOW)
+                return
         first = _FIRST_WINDOW if tune is None else min(tune // 3, max(_FIRST_WINDOW, tune // 12))
         _open_window(state, APPROACHING, first)
         return
@@ -174,7 +183,6 @@ def steer(
     if state.refined_steps > 0.03 * state.history_count and found.independent_share < 0.2:
         state.target_accept = max(state.target_accept, 0.9)
     state.depth_limit = state.max_depth
-    pays = work > _DEAR_GRADIENT or (state.size >= _MANY and found.misfit < _CLOSE_FIT)
-    if found.nearly_normal and may_rotate and pays:
-        _rotate(state)
+    if found.nearly_normal and may_rotate:
+        _rotate_if_it_pays(state, work, found.misfit)
     _open_window(state, FINISHING, last if tune is None else tune - state.iteration)
