@@ -260,6 +260,14 @@ def copy(target: int, source: int, size: int) -> None:
 
 
 @routine
+def assign(target: int, source: int, count: int) -> int:
+    """Copy exactly `count` doubles, where there is no padding. Returns the address after them."""
+    for i in range(count):
+        doubles(target)[i] = doubles(source)[i]
+    return target + 8 * count
+
+
+@routine
 def add_scaled(target: int, start: int, factor: float, direction: int, size: int) -> None:
     """target = start + factor × direction."""
     for i in range(0, size, LANES):

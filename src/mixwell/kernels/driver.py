@@ -3,7 +3,7 @@
 import numpy as np
 
 from mixwell.kernels.state import STATISTICS_OFFSET, common_at, run
-from mixwell.native import EntryPoint, call, doubles, integers, record_at, routine
+from mixwell.native import EntryPoint, assign, call, integers, record_at
 
 PLAN = np.dtype(
     [
@@ -20,13 +20,6 @@ PLAN = np.dtype(
     align=True,
 )
 _plan_at = record_at(PLAN)
-
-
-@routine
-def _move(target: int, source: int, count: int) -> int:
-    for i in range(count):
-        doubles(target)[i] = doubles(source)[i]
-    return target + 8 * count
 
 
 @EntryPoint
@@ -61,8 +54,8 @@ def advance(address: int, count: int, rows: int, statistics: int) -> int:
                 if k.status:
                     return draw
             else:
-                _move(row, k.values, plan.row_size)
+                assign(row, k.values, plan.row_size)
             for number in range(plan.kernel_count):
                 source = kernels[number] + STATISTICS_OFFSET
-                statistics = _move(statistics, source, common_at(kernels[number]).statistic_count)
+                statistics = assign(statistics, source, common_at(kernels[number]).statistic_count)
     return count

@@ -19,6 +19,7 @@ from mixwell.kernels.state import common_at, evaluate, record_type, run
 from mixwell.native import (
     LANES,
     EntryPoint,
+    assign,
     call,
     dot,
     doubles,
@@ -58,12 +59,6 @@ LADDER = np.dtype(
 )
 _ladder_at = record_at(LADDER)
 _RISING, _FALLING = 1.0, 2.0
-
-
-@routine
-def _assign(target: int, source: int, count: int) -> None:
-    for i in range(count):
-        doubles(target)[i] = doubles(source)[i]
 
 
 @routine
@@ -120,7 +115,7 @@ def _leap(k: Any, particle: int, beta: float, count: int) -> None:
     parts, generator = doubles(particle + 8 * k.size), k.generator
     here, there = k.views, k.views + 8 * k.components * (1 + k.span)
     log_mixture = _look(k, particle, here)
-    _assign(k.proposal, particle, k.size)
+    assign(k.proposal, particle, k.size)
     for number in range(count):
         source = landing = 0
         if k.components > 1:
@@ -146,7 +141,7 @@ def _leap(k: Any, particle: int, beta: float, count: int) -> None:
             k.leaps += 1
             k.leap_acceptance += accepted
         if accepted:
-            _assign(particle, k.proposal, k.continuous)
+            assign(particle, k.proposal, k.continuous)
             parts[0], parts[1], log_mixture, here, there = (
                 reference,
                 remainder,
@@ -178,7 +173,7 @@ def _explore(k: Any, particle: int, beta: float) -> None:
     lends = k.hamiltonian != 0 or k.discrete != 0
     for _ in range(k.sweeps if lends else 1):
         if lends:
-            _assign(k.values, particle, k.size)
+            assign(k.values, particle, k.size)
             if k.discrete:
                 _lend(k, k.discrete)
             if k.hamiltonian:
@@ -186,7 +181,7 @@ def _explore(k: Any, particle: int, beta: float) -> None:
                 k.paths += 1
                 k.path_acceptance += dynamics.record_of(k.hamiltonian).acceptance_rate
                 k.diverging = dynamics.record_of(k.hamiltonian).diverging
-            _assign(particle, k.values, k.size)
+            assign(particle, k.values, k.size)
             parts[0], parts[1] = _measure(k, k.values)
         if k.continuous:
             _leap(k, particle, beta, 2 if lends else 2 * k.sweeps)
@@ -203,7 +198,7 @@ def anneal(address: int, particles: int, count: int, betas: int, steps: int) -> 
         particle = particles + 8 * number * (k.size + 3)
         parts = doubles(particle + 8 * k.size)
         if not steps:
-            _assign(k.proposal, particle, k.size)
+            assign(k.proposal, particle, k.size)
             parts[0], parts[1] = _measure(k, k.proposal)
         for i in range(steps):
             if beta[i + 1] > beta[i]:
@@ -227,14 +222,14 @@ def scan(address: int, count: int, fresh: int, rows: int, statistics: int) -> in
     top, x = _record_of(walkers[rungs - 1]), doubles(ladder.particles)
     width = top.size + 3
     for number in range(count):
-        _assign(ladder.particles, fresh + 8 * number * width, width - 1)
+        assign(ladder.particles, fresh + 8 * number * width, width - 1)
         for rung in range(1, rungs):
             k = _record_of(walkers[rung])
             _explore(k, ladder.particles + 8 * rung * width, beta[rung])
             if k.status:
                 return number
         if rows:
-            _assign(top.values, ladder.particles + 8 * (rungs - 1) * width, top.size)
+            assign(top.values, ladder.particles + 8 * (rungs - 1) * width, top.size)
             top.status = run(
                 top, ladder.recorder, rows + 8 * number * ladder.row_size, top.generator
             )
