@@ -52,6 +52,11 @@ class Model(Dimensions):
     `coords` maps the name of each dimension to its labels, for use as `dims=` of a variable.
     """
 
+    # What `pm.sample` records unless it is told; None for all of `outputs`.
+    default_var_names: Sequence[str] | None = None
+    # Whether `pm.sample` draws the unknowns that no factor depends on after its chains have run.
+    predicts_afterwards = False
+
     def __init__(self, *, coords: Mapping[str, Any] | None = None, **unknown: Any) -> None:
         refuse_keywords("Model", unknown, ["coords"])
         super().__init__()

@@ -7,8 +7,8 @@ import numpy as np
 from mixwell.direct.importance import ImportanceResult
 from mixwell.direct.markov import MarkovChain
 from mixwell.direct.rejection import RejectionResult
+from mixwell.errors import suggests_keywords
 from mixwell.plots.common import Size, grid
-from mixwell.sampling.keywords import checks_keywords
 
 
 def _require(result: Any, holds: bool, maker: str) -> None:
@@ -16,7 +16,7 @@ def _require(result: Any, holds: bool, maker: str) -> None:
         raise TypeError(f"expected the result of pm.{maker}, got {type(result).__name__}")
 
 
-@checks_keywords
+@suggests_keywords
 def plot_rejection(result: RejectionResult, *, figsize: Size = None, ax: Any = None) -> Any:
     """The target under its envelope, with the first proposals at their heights, kept or rejected.
 
@@ -52,7 +52,7 @@ def plot_rejection(result: RejectionResult, *, figsize: Size = None, ax: Any = N
     return axes
 
 
-@checks_keywords
+@suggests_keywords
 def plot_importance(
     result: ImportanceResult, *, figsize: Size = None, ax: Any = None
 ) -> np.ndarray:
@@ -78,7 +78,7 @@ def plot_importance(
     return axes
 
 
-@checks_keywords
+@suggests_keywords
 def plot_anneal(result: Any, *, figsize: Size = None, ax: Any = None) -> np.ndarray:
     """The cooling run: the value and the best so far, the temperature, and the acceptance rate."""
     _require(result, isinstance(result, dict) and "history" in result, "anneal")
@@ -95,7 +95,7 @@ def plot_anneal(result: Any, *, figsize: Size = None, ax: Any = None) -> np.ndar
     return axes
 
 
-@checks_keywords
+@suggests_keywords
 def plot_markov_chain(
     chain: MarkovChain, start: Any = 0, steps: int = 100, *, figsize: Size = None, ax: Any = None
 ) -> np.ndarray:
