@@ -1,14 +1,16 @@
 """All that decides a run's draws, before anything is compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mixwell.model import Joint
+from mixwell.results import Trace
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.plan import Plan
+from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
 from mixwell.sampling.steps import NUTS, Step
 
@@ -32,6 +34,14 @@ class Job:
         """One for the starting points, then one for each chain."""
         return np.random.SeedSequence(self.entropy).spawn(self.chains + 1)
 
+    def pilot(self) -> dict[str, np.ndarray]:
+        """Costly findings that precede the chains, which a checkpoint keeps."""
+        return {}
+
+    def with_pilot(self, found: Mapping[str, np.ndarray]) -> Self:
+        """The same job, which needn't make those findings again."""
+        return self
+
     def plan(self) -> Plan:
         return Plan(self.joint, self.steps, self.default, self.var_names)
 
@@ -46,3 +56,7 @@ class Job:
         chains = [self.chain(plan, draws, seed) for seed in seeds]
         place_chains(chains, self.initvals, np.random.default_rng(start_seed))
         return chains
+
+    def complete(self, trace: Trace, run: Run) -> list[str]:
+        """Add what only this kind of job knows to its trace. Returns any problems with that."""
+        return []

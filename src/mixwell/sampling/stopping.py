@@ -32,6 +32,10 @@ _FIRST_ROOM = 4096
 one_of_many: ContextVar[threading.Event | None] = ContextVar("one_of_many", default=None)
 
 
+class OutOfTimeError(SamplingError):
+    """`max_seconds` ran out before there were any draws."""
+
+
 def _check_positive(name: str, value: Any) -> None:
     if not isinstance(value, numbers.Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number, got {value!r}")
@@ -170,7 +174,7 @@ class Stopping:
                 return
         self.reason = "max_seconds"
         if not run.rows.shape[1]:
-            raise SamplingError(
+            raise OutOfTimeError(
                 "`max_seconds` ran out during warm-up, so there are no draws. Allow more time, "
                 "or pass `checkpoint=`, with which each call goes on from the last"
             )
