@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from mixwell.kernels import random
 from mixwell.native import (
@@ -54,28 +53,21 @@ def _block_at(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, _BYTES.as_pointer()), align=1, typ=_BYTES)
 
 
-@intrinsic
-def _add_block(_: Any, target: Any, source: Any) -> Any:
+@intrinsic(None, int, int)
+def _add_block(builder: Any, target: Any, source: Any) -> None:
     """Add a block of bytes to another. LLVM's own vector loops leave long tails to scalar code."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total = builder.add(*[_block_at(builder, address) for address in args])
-        builder.store(total, builder.inttoptr(args[0], _BYTES.as_pointer()), align=1)
-
-    return types.void(types.int64, types.int64), generate
+    total = builder.add(_block_at(builder, target), _block_at(builder, source))
+    builder.store(total, builder.inttoptr(target, _BYTES.as_pointer()), align=1)
 
 
-@intrinsic
-def _count_equal(_: Any, first: Any, second: Any, length: Any) -> Any:
+@intrinsic(int, int, int, int)
+def _count_equal(builder: Any, first: Any, second: Any, length: Any) -> Any:
     """How many bytes of two blocks are equal, among the first `length`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = args[2].type
-        equal = builder.icmp_unsigned("==", *[_block_at(builder, address) for address in args[:2]])
-        kept = builder.shl(builder.bitcast(equal, word), builder.sub(word(BLOCK), args[2]))
-        return builder.ctpop(kept)
-
-    return types.int64(types.int64, types.int64, types.int64), generate
+    word = length.type
+    equal = builder.icmp_unsigned("==", _block_at(builder, first), _block_at(builder, second))
+    return builder.ctpop(
+        builder.shl(builder.bitcast(equal, word), builder.sub(word(BLOCK), length))
+    )
 
 
 @EntryPoint
