@@ -5,16 +5,14 @@ from __future__ import annotations
 import contextvars
 import ctypes
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-import numba
 import numpy as np
-from numba import types
-from numba.core.runtime import _nrt_python
 
 from mixwell.backends.ir import INT, POINTER, Builder, Value
 from mixwell.backends.memory import Array, Memory, contiguous_strides
@@ -96,11 +94,12 @@ def _pointer(memory: Memory, address: int, owner: Any) -> Value:
 def _compiled(callee: Callee, args: Sequence[Node]) -> Any:
     """Numba's code for these arguments, or None if it can't be called directly."""
     function: Any = callee.function
-    if (
-        type(callee) is not Callee
-        or callee.vectorized
-        or not numba.extending.is_jitted(callee.function)
-    ):
+    if type(callee) is not Callee or callee.vectorized or "numba" not in sys.modules:
+        return None
+    import numba
+    from numba import types
+
+    if not numba.extending.is_jitted(function):
         return None
     kinds = tuple(numba.typeof(np.zeros(arg.shape, arg.dtype)[()]) for arg in args)
     try:
@@ -127,6 +126,8 @@ def _compiled(callee: Callee, args: Sequence[Node]) -> Any:
 
 
 def _flattened(kind: Any) -> list[Any]:
+    from numba import types
+
     return (
         [x for part in kind for x in _flattened(part)]
         if isinstance(kind, types.BaseTuple)
@@ -174,6 +175,8 @@ def _call_directly(
 
 
 def _take_vector(memory: Memory, returned: Value, length: int, result: Value, done: Value) -> None:
+    from numba.core.runtime import _nrt_python
+
     builder = memory.builder
     owner, count, stride = (
         builder.reload(builder.address(returned, i), element=INT) for i in (_OWNER, _COUNT, _STRIDE)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
-from numba.extending import get_cython_function_address
 
 from mixwell.backends.ir import DOUBLE, INT, POINTER, Builder, Value
 from mixwell.graph import Shape
+from mixwell.native.blas import scipy_address
 
 # Lengths up to this are compiled in, and constants up to this size lie in the table itself.
 SMALL = 32
@@ -145,7 +145,7 @@ class Memory:
         return self._once((POINTER, address), lambda: self._word(address, POINTER))
 
     def scipy_function(self, module: str, name: str) -> Value:
-        return self.routine(get_cython_function_address(f"scipy.{module}", name))
+        return self.routine(scipy_address(module, name))
 
     def pointer_to(self, buffer: np.ndarray) -> Value:
         """The address of a buffer from `padded_zeros`, which is kept alive."""

@@ -1,5 +1,6 @@
 """Users' numbers, in whatever container, as float64 arrays."""
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from decimal import Decimal
@@ -7,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from mixwell.errors import ModelError, at_position
 
@@ -15,7 +15,7 @@ Kind = Literal["float", "int", "bool"]
 _KINDS: dict[str, Kind] = {"f": "float", "i": "int", "u": "int", "b": "bool"}
 
 # Converting drops a table's row labels. Whoever wants to compare them first listens here.
-row_listener: ContextVar[Callable[[np.ndarray, Kind, pd.Index], None] | None] = ContextVar(
+row_listener: ContextVar[Callable[[np.ndarray, Kind, Any], None] | None] = ContextVar(
     "row_listener", default=None
 )
 
@@ -36,7 +36,9 @@ def float_array(value: Any) -> tuple[np.ndarray, Kind]:
         hint = _LABELS_HINT if array.dtype.kind in "US" else ""
         raise TypeError(f"expected real numbers, got {array.dtype} values{example}{hint}")
     array, kind = array.astype(np.float64, copy=False), _KINDS[array.dtype.kind]
-    if isinstance(value, pd.Series | pd.DataFrame) and (listener := row_listener.get()):
+    # pandas is slow to import, and whoever has one of its tables has imported it.
+    pd = sys.modules.get("pandas")
+    if pd and isinstance(value, pd.Series | pd.DataFrame) and (listener := row_listener.get()):
         listener(array, kind, value.index)
     return array, kind
 
@@ -46,6 +48,8 @@ _LABELS_HINT = ". To number categories, use pd.factorize(labels) or labels.cat.c
 
 def _from_objects(array: np.ndarray) -> np.ndarray:
     """In the narrowest type that holds every element."""
+    import pandas as pd
+
     types = set(map(type, array.flat))
     for kind in types - {type(None), type(pd.NA), type(np.ma.masked)}:
         if not issubclass(kind, Real | Decimal | np.bool_):
