@@ -1,18 +1,12 @@
 """The summed-out model against brute-force enumeration of the original."""
 
-import itertools
-
 import numpy as np
 import pytest
-from scipy import stats
-from scipy.special import logsumexp, softmax
-from support import compiled, finite_differences
+from enumeration import assert_agrees_with_enumeration
 
 import mixwell as pm
-from mixwell.analysis.marginalisation import marginalised, noise_of
+from mixwell.analysis.marginalisation import marginalised
 from mixwell.analysis.switches import without
-from mixwell.graph import constant, evaluate_batch, gradient
-from mixwell.model.joint import guarded
 
 mw = pm.math
 
@@ -154,30 +148,6 @@ MODELS = [
 ]  # fmt: skip
 
 
-def log_density(joint):
-    factors = joint.all_factors()
-    total = sum((factor.total() for factor in factors), constant(0.0))
-    return guarded(total, [test for factor in factors for test in factor.conditions()]), total
-
-
-def some_value(unknown, r):
-    transform = unknown.full_transform()[0]
-    free = r.normal(0, 0.7, transform.free_shape(unknown.node.shape))
-    return transform.constrain(constant(free))[0].eval()
-
-
-def every_state(discrete):
-    ranges = []
-    for unknown in discrete:
-        low, high = (
-            mw.as_node(x).value for x in (unknown.prior.support.lower, unknown.prior.support.upper)
-        )
-        ranges += [
-            range(0 if low is None else int(low.min()), int(high.max()) + 1)
-        ] * unknown.node.size
-    return np.array(list(itertools.product(*ranges)), float)
-
-
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("build", MODELS)
 def test_density_gradient_and_draws_agree_with_enumeration(build, seed):
@@ -187,39 +157,7 @@ def test_density_gradient_and_draws_agree_with_enumeration(build, seed):
     joint = model.freeze()
     summed = marginalised(joint)
     assert not any(unknown.is_discrete for unknown in summed.unknowns), summed.notes
-    discrete = [unknown for unknown in joint.unknowns if unknown.is_discrete]
-    nodes = [unknown.node for unknown in summed.unknowns]
-    point = [some_value(u, r) for u in joint.unknowns if not u.is_discrete]
-    states = every_state(discrete)
-    parts = np.split(states, np.cumsum([u.node.size for u in discrete])[:-1], axis=1)
-    given = {u.node: x.reshape(-1, *u.node.shape) for u, x in zip(discrete, parts, strict=True)}
-    given |= {node: x[None] for node, x in zip(nodes, point, strict=True)}
-    logs = np.nan_to_num(evaluate_batch(log_density(joint)[:1], given, len(states))[0], nan=-np.inf)
-
-    logp, total = log_density(summed)
-    value, *slopes = compiled(nodes, [logp, *gradient(total, nodes)])(*point)
-    assert value == pytest.approx(logsumexp(logs), rel=1e-10)
-    assert logp.eval(dict(zip(nodes, point, strict=True))) == pytest.approx(value, rel=1e-10)
-    run = compiled(nodes, [total])
-    expected = finite_differences(lambda *x: run(*x)[0], point, step=1e-7)
-    for found, slope in zip(slopes, expected, strict=True):
-        np.testing.assert_allclose(found, slope, rtol=1e-4, atol=1e-4)
-
-    noise, count = noise_of(summed), 1500
-    draw = compiled([*nodes, *noise], [summed.outputs[u.name] for u in discrete])
-    numbers = {tuple(state): number for number, state in enumerate(states.tolist())}
-    drawn = [
-        numbers[
-            tuple(np.concatenate(draw(*point, *[r.random(x.size) for x in noise]), None).tolist())
-        ]
-        for _ in range(count)
-    ]
-    # Each draw's place in the distribution function, with states in order of their chances.
-    p = softmax(logs)
-    order = np.argsort(p)
-    below = (p[order].cumsum() - p[order])[np.argsort(order)]
-    assert p[drawn].min() > 0
-    assert stats.kstest(below[drawn] + p[drawn] * r.random(count), "uniform").pvalue > 1e-5
+    assert_agrees_with_enumeration(joint, summed, r)
 
 
 def test_a_change_point_takes_running_sums_and_alike_links_share_a_table():

@@ -35,14 +35,14 @@ _FEW_STATES = 16
 
 
 @dataclass
-class _Terms:
+class Terms:
     """Log densities to add up. `reads` broadcasts to their shape plus an axis of element numbers."""
 
     values: Node
     reads: np.ndarray
 
 
-def _cut(whole: Sequence[Term], leaf: Node) -> tuple[list[_Terms], list[Node]]:
+def cut(whole: Sequence[Term], leaf: Node) -> tuple[list[Terms], list[Node]]:
     """Terms that each read few elements, and the totals of those that read none."""
     dependence = Dependence(leaf)
 
@@ -63,14 +63,14 @@ def _cut(whole: Sequence[Term], leaf: Node) -> tuple[list[_Terms], list[Node]]:
         elif reads.width > _WIDEST_TERM or reads.elements.value is None:
             raise IntractableError("too many of its elements bear on one term")
         else:
-            terms.append(_Terms(values, reads.elements.value.astype(int)))
+            terms.append(Terms(values, reads.elements.value.astype(int)))
     return terms, rest
 
 
 class _Layers:
     """Each element's `layer`, and its `slot` there. `joined` says if the next layer follows on."""
 
-    def __init__(self, counts: np.ndarray, terms: Sequence[_Terms]) -> None:
+    def __init__(self, counts: np.ndarray, terms: Sequence[Terms]) -> None:
         self.layer, self.joined = np.arange(counts.size), np.zeros(counts.size - 1, bool)
         if shared := [
             t.reads.reshape(-1, t.reads.shape[-1]) for t in terms if t.reads.shape[-1] > 1
@@ -122,7 +122,7 @@ def _slots(layer: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return slot, sizes
 
 
-def _without_nan(table: Node) -> Node:
+def without_nan(table: Node) -> Node:
     """A sampler rejects a point whose density is NaN, so the sum leaves such a point out."""
     return mw.where(table > -inf, table, -inf)
 
@@ -134,7 +134,7 @@ class Elimination:
         self, leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
     ) -> None:
         self._leaf, self._lowest, self._counts = leaf, lowest, counts
-        terms, rest = _cut(density, leaf)
+        terms, rest = cut(density, leaf)
         # The part that doesn't depend on the leaf.
         self.rest = reduce(mw.add, rest, constant(0.0))
         self.layers = layers = _Layers(counts, terms)
@@ -148,10 +148,10 @@ class Elimination:
                 singles.append((term.values, np.where(spans, NOTHING, first)))
             if spans.any():
                 pairs.append((term.values, np.where(spans, first, NOTHING)))
-        self._unary = _without_nan(self._unary_table(singles))
+        self._unary = without_nan(self._unary_table(singles))
         self.chain = None
         if pairs:
-            pair = _without_nan(self._pair_table(pairs))
+            pair = without_nan(self._pair_table(pairs))
             self.chain = HiddenChain(self._unary.T, pair.T, layers.joined)
 
     def _tables(self, state: np.ndarray) -> Tables:
