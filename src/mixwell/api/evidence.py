@@ -8,12 +8,11 @@ import numpy as np
 
 from mixwell.api.sample import sample
 from mixwell.api.tempering import ParallelTempering, model_for
-from mixwell.errors import ConvergenceWarning, ModelError, suggestion
+from mixwell.errors import ConvergenceWarning, ModelError, suggestion, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.model import Model
 from mixwell.model.plain import Gradient
 from mixwell.results.estimate import Estimate
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.posterior import Draws
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
@@ -70,7 +69,7 @@ def _from_draws(search: Search, method: str, draws: PosteriorDraws) -> tuple[Est
     return difference(found, log_prior_mass(search)), problems
 
 
-@checks_keywords
+@suggests_keywords
 def evidence(
     trace: Any = None,
     *,

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from mixwell.analysis.switches import without
-from mixwell.errors import ConvergenceWarning
+from mixwell.errors import ConvergenceWarning, suggests_keywords
 from mixwell.kernels.tempering import REFERENCE, REMAINDER
 from mixwell.model import Model, current_model
 from mixwell.model.plain import Gradient, model_of
 from mixwell.results import Trace
 from mixwell.sampling.collect import assemble
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
-from mixwell.tempering.job import ParallelTempering
+from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.tempering.particles import Annealed, Annealing, anneal, problems_of
 from mixwell.tempering.reference import Search
 from mixwell.tempering.report import add_evidence, add_ladder
@@ -114,7 +113,7 @@ def _sampler(method: str, summary: str) -> Any:
 
     sample.__name__ = sample.__qualname__ = f"sample_{method}"
     sample.__doc__ = f"{summary}\n{sample.__doc__}"
-    return checks_keywords(sample)
+    return suggests_keywords(sample)
 
 
 sample_smc = _sampler(

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.direct.moves import Coordinates, Neighbours
-from mixwell.errors import SamplingError, suggestion
-from mixwell.sampling.keywords import checks_keywords
+from mixwell.errors import SamplingError, suggestion, suggests_keywords
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -96,7 +95,7 @@ def _temperatures(schedule: Any, steps: int, first: float, low: float) -> np.nda
     return temperatures
 
 
-@checks_keywords
+@suggests_keywords
 def anneal(
     f: Callable[[Any], float],
     x0: Any,

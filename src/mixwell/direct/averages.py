@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mixwell.errors import ConvergenceWarning, blaming
+from mixwell.errors import ConvergenceWarning, blaming, suggests_keywords
 from mixwell.graph import evaluate_batch, placeholder
 from mixwell.graph.arrays import float_array
 from mixwell.graph.calls import call
 from mixwell.results import mcse, series
 from mixwell.results.estimate import Estimate
 from mixwell.results.trace import as_columns, posterior_of
-from mixwell.sampling.keywords import checks_keywords
 
 
 def at_each(f: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -61,7 +60,7 @@ def _chains_of(draws: Any, chained: bool | None) -> dict[Any, np.ndarray]:
     return {"x": (array if chained and array.ndim > 1 else array[None]).astype(kind)}
 
 
-@checks_keywords
+@suggests_keywords
 def expectation(f: Callable[[Any], Any], draws: Any, *, chained: bool | None = None) -> Estimate:
     """The mean of `f(draw)`, with a standard error that allows for autocorrelation.
 
@@ -81,7 +80,7 @@ def expectation(f: Callable[[Any], Any], draws: Any, *, chained: bool | None = N
     return Estimate(values.mean(0), np.where(constant, 0.0, error))
 
 
-@checks_keywords
+@suggests_keywords
 def burn_in(x: Any) -> int:
     """How many draws to drop from the start of every chain, for a `Trace` or (chain, draw, …).
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from mixwell.direct.averages import at_each
 from mixwell.direct.proposal import Proposal
-from mixwell.errors import ConvergenceWarning, SamplingError
+from mixwell.errors import ConvergenceWarning, SamplingError, suggests_keywords
 from mixwell.results.estimate import Estimate
 from mixwell.results.weights import PARETO_LIMIT, pareto_k
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 
@@ -49,7 +48,7 @@ class ImportanceResult:
         return rng.choice(self.draws, check_count("size", size, 0), p=self.weights)
 
 
-@checks_keywords
+@suggests_keywords
 def importance_sample(
     target: Any, proposal: Any, size: int, *, random_seed: RandomSeed = None
 ) -> ImportanceResult:

@@ -7,9 +7,9 @@ import numpy as np
 
 from mixwell.distributions import Distribution
 from mixwell.distributions.base import one_of
+from mixwell.errors import suggests_keywords
 from mixwell.graph import as_node
 from mixwell.model.plain import as_distribution, log_density_function
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 
@@ -22,7 +22,7 @@ _MOST_CELLS = 2**22
 _OFFSETS = np.geomspace(1e-15, 1e15, 2401)
 
 
-@checks_keywords
+@suggests_keywords
 def inverse_transform(
     size: int | tuple[int, ...],
     *,

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from mixwell.direct import cuts
-from mixwell.errors import blaming
+from mixwell.errors import blaming, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import finite_chain, random
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps.base import check_count, check_fraction
 
@@ -188,7 +187,7 @@ class MarkovChain:
         """The total variation from the stationary law to a law, or to the furthest of several."""
         return float(np.abs(laws - self.stationary).sum(-1).max() / 2)
 
-    @checks_keywords
+    @suggests_keywords
     def mixing_time(self, eps: float = 0.25, start: Any = None) -> float:
         """The fewest steps after which the law is within `eps` of π, in total variation.
 
@@ -221,7 +220,7 @@ class MarkovChain:
                 laws, steps = later, steps + 2**digit
         return steps + 1
 
-    @checks_keywords
+    @suggests_keywords
     def simulate(self, n: int, start: Any = 0, *, random_seed: RandomSeed = None) -> np.ndarray:
         """A path of `n` states. The first is `start`, or is drawn from it if that is a law."""
         path, seed = np.empty(check_count("n", n, 1), np.int64), seed_sequence(random_seed)

@@ -7,14 +7,13 @@ import numpy as np
 
 from mixwell.analysis.switches import without
 from mixwell.backends import padded_zeros
-from mixwell.errors import ConvergenceWarning
+from mixwell.errors import ConvergenceWarning, suggests_keywords
 from mixwell.graph import as_node, evaluate
 from mixwell.kernels.ascent import ascend
 from mixwell.kernels.climb import climb
 from mixwell.model import Joint, Model, current_model
 from mixwell.sampling.chain import Chain, Schedule, point_at
 from mixwell.sampling.forward import NoExactDrawsError, draw_prior
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import serial_blas
@@ -116,7 +115,7 @@ class _Climber:
         )
 
 
-@checks_keywords
+@suggests_keywords
 def find_modes(
     restarts: int = 50,
     *,

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.direct.proposal import Proposal
-from mixwell.errors import SamplingError
-from mixwell.sampling.keywords import checks_keywords
+from mixwell.errors import SamplingError, suggests_keywords
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -76,7 +75,7 @@ def _highest_ratio(proposal: Proposal, extra: np.ndarray | None = None) -> float
     return float(highest) + 1e-7
 
 
-@checks_keywords
+@suggests_keywords
 def rejection_sample(
     target: Any,
     proposal: Any,

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from mixwell.backends import Function, Port, padded_zeros
-from mixwell.errors import ConvergenceWarning, SamplingError
+from mixwell.errors import ConvergenceWarning, SamplingError, suggests_keywords
 from mixwell.graph import placeholder
 from mixwell.model.plain import drawable, draws_of, log_density, log_density_function
 from mixwell.results import Trace
 from mixwell.results.checks import find_problems
 from mixwell.results.trace import group
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -170,7 +169,7 @@ def _log_counts(count: Any) -> list[float]:
     return logs[: possible[-1] + 1].tolist()
 
 
-@checks_keywords
+@suggests_keywords
 def sample_birth_death(
     loglike: Callable[..., float],
     components: Mapping[str, Any],

@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 
 from mixwell.direct.markov import MarkovChain
-from mixwell.errors import ConvergenceWarning, SamplingError, blaming, suggestion
+from mixwell.errors import ConvergenceWarning, SamplingError, blaming, suggestion, suggests_keywords
 from mixwell.jump.space import Space, Visits
 from mixwell.jump.written import Jump, Leg, legs_of
 from mixwell.model import Model
 from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -189,7 +188,7 @@ def _problems(
     return problems
 
 
-@checks_keywords
+@suggests_keywords
 def sample_rj(
     models: Mapping[Any, Model],
     draws: int = 2000,

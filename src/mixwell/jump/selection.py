@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from mixwell.backends import padded_zeros
-from mixwell.errors import ConvergenceWarning, at_position, blaming, first_position, suggestion
+from mixwell.errors import (
+    ConvergenceWarning,
+    at_position,
+    blaming,
+    first_position,
+    suggestion,
+    suggests_keywords,
+)
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import random, selection
-from mixwell.sampling.keywords import checks_keywords
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
@@ -210,7 +216,7 @@ def _standardised(X: Any, y: Any) -> np.ndarray:
     return columns / np.linalg.norm(columns, axis=0)
 
 
-@checks_keywords
+@suggests_keywords
 def select_variables(
     X: Any,
     y: Any,

@@ -5,17 +5,20 @@ No estimate comes from it. What follows it runs with everything fixed, and so is
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REFERENCE, REMAINDER
+from mixwell.model import Joint
 from mixwell.sampling.plan import Plan
-from mixwell.tempering.mixture import Mixture, effective_count, normalised
-from mixwell.tempering.path import Path
+from mixwell.tempering.mixture import Component, Mixture, effective_count, normalised
+from mixwell.tempering.path import Path, summed_out
 from mixwell.tempering.walker import Crew, Team, Tuning
 
 # The share of the particles that each step in temperature leaves effective.
@@ -54,6 +57,26 @@ class Ladder:
     @property
     def betas(self) -> np.ndarray:
         return np.array([0.0, *[rung.beta for rung in self.rungs]])
+
+    def as_json(self) -> str:
+        """All that parallel tempering needs of it, beside the model."""
+        reference = self.path.reference and asdict(self.path.reference)
+        saved = {"reference": reference, "rungs": list(map(asdict, self.rungs))}
+        return json.dumps(saved, default=lambda array: array.tolist())
+
+    @classmethod
+    def from_json(cls, text: bytes, joint: Joint) -> Ladder:
+        def revived(saved: dict[str, Any]) -> Any:
+            for name, item in saved.items():
+                if isinstance(item, list) and name not in ("rungs", "components"):
+                    saved[name] = np.array(item)
+            kinds = (Component, Mixture, Tuning, Rung)
+            kind = next((k for k in kinds if [f.name for f in fields(k)] == list(saved)), dict)
+            return kind(**saved)
+
+        saved = json.loads(text, object_hook=revived)
+        path = Path(summed_out(joint), saved["reference"])
+        return cls(path, saved["rungs"], saved["rungs"][-1].particles)
 
 
 def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.analysis.marginalisation import noise_of
+from mixwell.analysis.marginalisation import marginalised, noise_of
 from mixwell.backends import Function, Port
 from mixwell.distributions.bounded import Flat
 from mixwell.errors import ModelError, suggestion
@@ -29,6 +29,12 @@ from mixwell.tempering.mixture import Mixture
 
 # Many short paths suit particles better than a few long ones.
 _TREE_DEPTH = 6
+
+
+def summed_out(joint: Joint) -> Joint:
+    """Without the discrete unknowns whose sum keeps the other priors, unless nothing would be left."""
+    summed = marginalised(joint, keep_priors=True)
+    return summed if any(u.node.size for u in summed.unknowns) else joint
 
 
 class _Leaps(Step):

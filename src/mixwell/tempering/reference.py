@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.analysis.marginalisation import marginalised
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REMAINDER
 from mixwell.model import Joint
@@ -19,7 +18,7 @@ from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
 from mixwell.tempering.ladder import Ladder, Pilot
 from mixwell.tempering.mixture import Component, Mixture
-from mixwell.tempering.path import Path
+from mixwell.tempering.path import Path, summed_out
 from mixwell.tempering.walker import Crew
 
 # With this many, a mode that holds 1% of the mass at some temperature on the way is found.
@@ -55,9 +54,7 @@ class Search:
 
     @cached_property
     def prior_path(self) -> Path:
-        """Its model has the discrete unknowns summed out, where that keeps the other priors."""
-        summed = marginalised(self.joint, keep_priors=True)
-        return Path(summed if any(u.node.size for u in summed.unknowns) else self.joint)
+        return Path(summed_out(self.joint))
 
     def visit_ends_of(self, draws: Draws) -> None:
         """Start the ordinary chains where those of a trace ended."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
@@ -19,6 +20,7 @@ from mixwell.sampling.plan import Plan
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.remote import as_executor, submit
 from mixwell.sampling.runner import TICK_SECONDS, serial_blas
+from mixwell.sampling.stopping import OutOfTimeError
 from mixwell.tempering.mixture import Mixture
 
 _MOST_HALVINGS = 6
@@ -127,7 +129,14 @@ class Crew:
     Work is cut into tasks without regard to the number of threads, so no result depends on it.
     """
 
-    def __init__(self, cores: int, executor: Any = None, progressbar: bool = False) -> None:
+    def __init__(
+        self,
+        cores: int,
+        executor: Any = None,
+        progressbar: bool = False,
+        deadline: float = math.inf,
+    ) -> None:
+        self.deadline = deadline
         self.abort, self.cores, self._progressbar = np.zeros(1, np.int64), cores, progressbar
         self.executor = executor if executor is None else as_executor(executor)
         self.stage, self.done, self.total = "starting", 0, 1
@@ -145,10 +154,22 @@ class Crew:
         self._held.close()
 
     @cached_property
-    def refresh(self) -> Callable[[], None]:
-        """Redraws the progress bar, which first appears when there is something to wait for."""
+    def _redraw(self) -> Callable[[], None]:
+        """The progress bar first appears when there is something to wait for."""
         bars = progress_bars(lambda: [(self.stage, self.done, self.total)], self._progressbar)
         return self._held.enter_context(bars)
+
+    def _check_deadline(self) -> None:
+        if time.perf_counter() > self.deadline:
+            raise OutOfTimeError(
+                "`max_seconds` ran out during the search for modes and temperatures, so there "
+                "are no draws. Allow more time"
+            )
+
+    def refresh(self) -> None:
+        """To be called now and then during long work."""
+        self._check_deadline()
+        self._redraw()
 
     def begin(self, stage: str, total: int) -> None:
         self.stage, self.done, self.total = stage, 0, total
@@ -171,8 +192,9 @@ class Crew:
             for future in finished:
                 future.result()
             self._optimise_what_pays(plan, time.perf_counter() - began)
+            self._check_deadline()
             if self._busy[plan] > TICK_SECONDS:
-                self.refresh()
+                self._redraw()
             patience = min(2 * patience, TICK_SECONDS)
         return [future.result() for future in futures]
 
