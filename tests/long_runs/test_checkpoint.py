@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import mixwell as pm
-from mixwell.sampling import checkpoint, ondisk, runner
-from mixwell.sampling.checkpoint import CheckpointError
+from mixwell.sampling import checkpoint, checkpoint_files, ondisk, runner
+from mixwell.sampling.checkpoint_files import CheckpointError
 
 UNCHECKED = {"random_seed": 1, "compute_convergence_checks": False}
 
@@ -152,7 +152,7 @@ def test_data_that_a_function_has_captured_counts_as_data(tmp_path):
         run([1.0, 3.0])
 
 
-@pytest.mark.parametrize("name", ["state", "draws-1.f8", "statistics-3.f8"])
+@pytest.mark.parametrize("name", ["header", "state", "draws-1.f8", "statistics-3.f8"])
 @pytest.mark.parametrize("damage", ["flip", "cut", "delete"])
 def test_damage_is_refused(line, tmp_path, name, damage):
     options = {"model": line(), "checkpoint": tmp_path, **UNCHECKED}
@@ -205,7 +205,7 @@ def test_a_full_disk_keeps_what_was_saved(line, tmp_path, monkeypatch, fails, as
 
 
 def test_a_large_trace_stays_on_disk(line, tmp_path, monkeypatch, assert_same_draws):
-    monkeypatch.setattr(checkpoint, "LOADED_BYTES", 0)
+    monkeypatch.setattr(checkpoint_files, "LOADED_BYTES", 0)
     monkeypatch.setattr(ondisk, "BLOCK_BYTES", 5000)
     options = {"model": line(discrete=True), "until_ess": 1000, "random_seed": 1}
     trace, whole = pm.sample(checkpoint=tmp_path / "run", **options), pm.sample(**options)

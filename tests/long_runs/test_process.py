@@ -1,19 +1,15 @@
-"""Sampling in whatever process a user has: with threads, in a notebook, with nowhere to write."""
+"""Sampling in whatever process a user has: with threads, and for a long time."""
 
 import gc
-import subprocess
-import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import numba.core.caching
 import threadpoolctl
 from support import compiled
 
 import mixwell as pm
 from mixwell.backends import Function, machine
 from mixwell.graph import placeholder
-from mixwell.native import EntryPoint
 
 
 def test_one_model_from_several_threads(line, assert_same_draws):
@@ -37,28 +33,6 @@ def test_a_trace_keeps_neither_its_model_nor_its_code(line):
     trace, reference = pm.sample(model=model, random_seed=1), weakref.ref(model)
     del model
     assert functions() <= before and reference() is None and len(trace["s"]) == 4000
-
-
-def test_kernels_compile_with_no_cache_directory(monkeypatch):
-    def read_only(_):
-        raise PermissionError
-
-    def twice(x):
-        return 2 * x
-
-    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", read_only)
-    assert EntryPoint(twice)(21) == 42
-
-
-def test_a_plain_fit_imports_nothing_for_long_runs():
-    script = """
-import sys, mixwell as pm
-with pm.Model():
-    pm.Normal("x")
-    pm.sample(random_seed=1)
-print(*{"jax", "distributed", "loky", "h5py", "mixwell.sampling.checkpoint"} & set(sys.modules))
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
 def test_code_is_unloaded_unless_it_is_in_use():

@@ -1,85 +1,219 @@
-"""From a job to its trace: the run, its checks, and tempering where the chains call for it."""
+"""One call of `pm.sample`: its run, the checks, and tempering where the chains call for it."""
 
-import importlib
 import os
+import threading
 import time
-import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mixwell.model import Model
+import numpy as np
+
+from mixwell.analysis.switches import without
+from mixwell.api.pymc_keywords import PymcKeywords
+from mixwell.errors import ConvergenceWarning, refuse_keywords
+from mixwell.model import Model, current_model
 from mixwell.results import Trace
-from mixwell.sampling.collect import labeller, problems_of, trace_of
+from mixwell.results.trace import as_columns
+from mixwell.sampling import collect
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.job import Job
-from mixwell.sampling.launch import launched
+from mixwell.sampling.launch import check_device, launched
+from mixwell.sampling.plan import chosen_steps
+from mixwell.sampling.precision import Precision, precision_of, ranked_precision
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import Run
-from mixwell.sampling.stopping import Stopping, one_of_many
+from mixwell.sampling.runner import Run, available_cores
+from mixwell.sampling.seeds import RandomSeed, seed_sequence
+from mixwell.sampling.steps import NUTS, Step, check_count
+from mixwell.sampling.steps.base import names_of
+from mixwell.sampling.stopping import Ending, OutOfTimeError, Stopping
+
+Point = Mapping[Any, Any]
+_UNWEIGHED = (
+    "The chains ended in different modes, and the run was stopped before parallel tempering had "
+    "weighed them. Don't use these draws: allow more time."
+)
 
 
-def _tempering() -> Any:
-    """Imported on demand, so that a healthy run doesn't wait for it."""
-    return importlib.import_module("mixwell.tempering.job")
+def are_stranded(run: Run) -> bool:
+    from mixwell.tempering import job
+
+    return job.are_stranded(run)
 
 
-@dataclass
-class Fitting:
-    """The arguments of `pm.sample` that say how a job is run, rather than what its draws are."""
+@dataclass(kw_only=True)
+class Arguments:
+    """Those of `pm.sample`, as its signature binds them. All that needs no model is checked here."""
 
-    model: Model
-    stopping: Stopping
-    cores: int
+    draws: int | None
+    step: Step | Sequence[Step] | None
+    tune: int | None
+    chains: int
+    cores: int | None
+    thin: int
+    initvals: Point | Sequence[Point | None] | None
+    start: Point | Sequence[Point | None] | None
+    target_accept: float | None
+    var_names: str | Sequence[str] | None
+    disable: str | Sequence[str]
+    until_ess: float | None
+    max_draws: int | None
+    max_seconds: float | None
     checkpoint: str | os.PathLike[str] | None
     executor: Any
     device: str
-    seeded: bool
+    random_seed: RandomSeed
     progressbar: bool
-    checks: bool
+    compute_convergence_checks: bool
+    model: Model | None
+    others: Mapping[str, Any]
 
-    def _run(self, job: Job, checkpoint: Any, watchful: bool) -> tuple[Run, list[str]]:
-        """A `watchful` run gives up on `until_ess` if its chains are stranded in different modes."""
-        stopping = self.stopping
-        with launched(
-            job, stopping.first, self.seeded, checkpoint, self.executor, self.device
-        ) as run:
-            with progress_bars(run.progress, self.progressbar) as refresh:
-                stopping.conduct(
-                    run, self.cores, refresh, lambda: watchful and _tempering().are_stranded(run)
-                )
-            found = []
-            try:
-                if self.checks and not stopping.interrupted:
-                    found = problems_of(run, self.model)
-            except KeyboardInterrupt:
-                stopping.reason = "interrupt"
-        return run, stopping.problems(run, labeller(run.plan, self.model)) + found
-
-    def trace_of(self, job: Job) -> tuple[Trace, list[str]]:
-        """The trace, and what is wrong with it."""
-        if any(getattr(step, "tempers", False) for step in job.steps):
-            if self.device != "cpu":
-                raise ValueError("ParallelTempering runs on the CPU only: leave `device` out")
-            job = _tempering().TemperedJob.of(job, self.cores, self.progressbar)
-        watchful = not job.steps and job.chains > 1 and self.device == "cpu"
-        run, problems = self._run(job, self.checkpoint, watchful)
-
-        suspect = watchful and (problems or not self.checks) and not self.stopping.cut_short
-        if suspect and _tempering().are_stranded(run):
-            if not one_of_many.get():
-                warnings.warn(_tempering().NOTICE, UserWarning, 3)
-            job = _tempering().continuation(job, run, self.cores, self.progressbar)
-            # It starts from where the chains ended, which a longer run would change.
-            inner = self.checkpoint and os.path.join(
-                self.checkpoint, f"tempering-{run.rows.shape[1]}"
-            )
-            run, problems = self._run(job, inner, watchful=False)
-
-        trace = trace_of(
-            run, self.model, self.stopping.interrupted, stopped_by=self.stopping.reason
+    def __post_init__(self) -> None:
+        self.pymc = PymcKeywords.take(unknown := dict(self.others))
+        refuse_keywords("sample", unknown, self.__annotations__.keys() - {"others"})
+        if self.start is not None and self.initvals is not None:
+            raise TypeError("give `initvals` or `start`, not both")
+        self.chains = check_count("chains", self.chains, 1)
+        self.thin = check_count("thin", self.thin, 1)
+        self.tune = None if self.tune is None else check_count("tune", self.tune, 0)
+        self.threads = check_count(
+            "cores", available_cores() if self.cores is None else self.cores, 1
         )
-        if hasattr(job, "complete"):
-            findings = job.complete(trace, run)
-            problems += findings if self.checks else []
-        seconds = time.perf_counter() - self.stopping.began
-        trace.children["posterior"].attrs.update(problems=" ".join(problems), sampling_time=seconds)
-        return trace, problems
+        self.stopping = Stopping(
+            self.draws, self.chains, self.until_ess, self.max_draws, self.max_seconds
+        )
+        accept = self.pymc.target_accept if self.target_accept is None else self.target_accept
+        self.steps, self.nuts = chosen_steps(self.step, accept)
+        if (depth := self.pymc.max_treedepth) is not None:
+            self.nuts = NUTS(target_accept=self.nuts.target_accept, max_treedepth=depth)
+        check_device(self.device, self.executor, self.steps)
+
+
+@dataclass
+class _Outcome:
+    # With the seed of the checkpoint, if it had one.
+    job: Job
+    run: Run
+    ending: Ending
+    problems: list[str]
+
+
+class Fitting:
+    """Setting `interrupt` does what Ctrl-C does, which itself reaches only the main thread."""
+
+    def __init__(self, arguments: Arguments, interrupt: threading.Event | None = None) -> None:
+        self._began, self._given, self._interrupt = time.perf_counter(), arguments, interrupt
+        self._deadline = self._began + arguments.stopping.seconds
+        self._model = current_model(arguments.model)
+        self._afterwards = Afterwards(
+            self._model,
+            without(self._model.freeze(), arguments.disable),
+            names_of(arguments.var_names),
+            kept=[name for step in arguments.steps for name in step.names or ()],
+        )
+
+    def result(self) -> tuple[Trace, list[Warning]]:
+        """The trace, and what the user is to be told of it."""
+        given, notices = self._given, []
+        job = self._job()
+        if any(getattr(step, "tempers", False) for step in job.steps):
+            outcome = self._tempered(job)
+        else:
+            watchful = not job.steps and job.chains > 1
+            outcome = self._outcome(job, given.checkpoint, given.device, watchful)
+            suspect = watchful and (outcome.problems or not given.compute_convergence_checks)
+            if suspect and not outcome.ending.cut_short and are_stranded(outcome.run):
+                try:
+                    outcome = self._tempered(outcome.job, after=outcome.run)
+                    from mixwell.tempering.job import NOTICE
+
+                    notices.append(NOTICE)
+                except OutOfTimeError:
+                    outcome.ending, outcome.problems = Ending("max_seconds"), [_UNWEIGHED]
+                except KeyboardInterrupt:
+                    outcome.ending, outcome.problems = Ending("interrupt"), [_UNWEIGHED]
+        trace = given.pymc.finish(self._trace(outcome), self._model)
+        kind = UserWarning if outcome.ending.interrupted else ConvergenceWarning
+        return trace, [*map(UserWarning, notices), *map(kind, outcome.problems)]
+
+    def _job(self) -> Job:
+        given, afterwards = self._given, self._afterwards
+        return Job(
+            afterwards.joint,
+            given.steps,
+            given.nuts,
+            var_names=afterwards.var_names,
+            chains=given.chains,
+            tune=given.tune,
+            thin=given.thin,
+            initvals=afterwards.starts(given.start if given.initvals is None else given.initvals),
+            entropy=seed_sequence(given.random_seed).entropy,
+        )
+
+    def _tempered(self, job: Job, after: Run | None = None) -> _Outcome:
+        # Its import would cost every healthy run time.
+        from mixwell.tempering.job import TemperedJob, continuation
+
+        given, checkpoint = self._given, self._given.checkpoint
+        if after is None:
+            job = TemperedJob.of(job, given.threads, given.progressbar)
+        else:
+            job = continuation(job, after, given.threads, given.progressbar)
+            checkpoint = after.store.place_for_sequel()
+        return self._outcome(job, checkpoint, "cpu", watchful=False)
+
+    def _outcome(self, job: Job, checkpoint: Any, device: str, watchful: bool) -> _Outcome:
+        """A `watchful` run gives up on `until_ess` if its chains are stranded in different modes."""
+        given, stopping, found = self._given, self._given.stopping, []
+        seeded = given.random_seed is not None
+        with launched(
+            job, self._model, stopping.first, seeded, checkpoint, given.executor, device
+        ) as (job, run):
+            with progress_bars(run.progress, given.progressbar) as refresh:
+
+                def report() -> None:
+                    if self._interrupt and self._interrupt.is_set():
+                        raise KeyboardInterrupt
+                    refresh()
+
+                ending = stopping.conduct(
+                    run,
+                    advance=lambda: run.finish(given.threads, report, self._deadline),
+                    measure=lambda wanted: self._precision(job, run, wanted),
+                    hopeless=lambda: watchful and are_stranded(run),
+                )
+            try:
+                if given.compute_convergence_checks and not ending.interrupted:
+                    found = collect.problems_of(run, self._model)
+            except KeyboardInterrupt:
+                ending = Ending("interrupt")
+        return _Outcome(job, run, ending, ending.problems(run) + found)
+
+    def _draws(self, job: Job, run: Run) -> Mapping[str, Any]:
+        seed = np.random.SeedSequence(job.entropy, spawn_key=(job.chains + 1,))
+        return self._afterwards.completed(collect.draws_of(run), seed)
+
+    def _precision(self, job: Job, run: Run, wanted: float) -> Precision:
+        found = precision_of(run, wanted, collect.labeller(run.plan.outputs, self._model))
+        if not (added := self._afterwards.outputs) or not found.is_enough:
+            return found
+        draws = self._draws(job, run)
+        rows = np.concatenate([as_columns(draws[name]) for name in added], 2)
+        return ranked_precision(rows, wanted, collect.labeller(added, self._model))
+
+    def _trace(self, outcome: _Outcome) -> Trace:
+        job, run = outcome.job, outcome.run
+        trace = collect.assemble(
+            self._model,
+            job.joint,
+            self._draws(job, run),
+            collect.statistics_of(run, hurried=outcome.ending.interrupted),
+            tuning_steps=max(chain.tuned for chain in run.chains),
+            stopped_by=outcome.ending.reason,
+        )
+        findings = job.complete(trace, run)
+        outcome.problems += findings if self._given.compute_convergence_checks else []
+        trace.children["posterior"].attrs.update(
+            problems=" ".join(outcome.problems), sampling_time=time.perf_counter() - self._began
+        )
+        return trace

@@ -1,27 +1,29 @@
 """`pm.sample_many`."""
 
 import gc
+import inspect
+import os
 import pickle
 import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mixwell.api.pymc_keywords import PymcKeywords
-from mixwell.api.sample import KEYWORDS, sample
-from mixwell.errors import ConvergenceWarning, SamplingError, refuse_keywords
+from mixwell.api.fitting import Arguments, Fitting
+from mixwell.api.sample import sample
+from mixwell.errors import ConvergenceWarning, SamplingError
 from mixwell.model.building import built
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import TICK_SECONDS, available_cores
+from mixwell.sampling.remote import as_executor, submit
+from mixwell.sampling.runner import TICK_SECONDS
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
-from mixwell.sampling.steps import check_count
-from mixwell.sampling.stopping import one_of_many
+from mixwell.sampling.transport import pack
 
 __all__ = ["sample_many"]
 
@@ -29,36 +31,32 @@ __all__ = ["sample_many"]
 _BATCH = 32
 # Most of a small fit is Python, which threads can't share out. Processes take a second to start.
 _WORTH_PROCESSES = 200
+_REFUSED = {
+    "model": "`build` makes one for each data set",
+    "checkpoint": "that holds one fit. Call pm.sample with a path for each data set",
+}
 Batch = Sequence[tuple[Any, np.random.SeedSequence]]
 
 
 @dataclass
 class _Fitter:
     build: Callable[[Any], Any]
-    options: Mapping[str, Any]
+    arguments: Arguments
 
-    def here(self, interrupt: threading.Event, batch: Batch) -> list[Any]:
+    def here(self, interrupt: threading.Event | None, batch: Batch) -> list[Any]:
         results: list[Any] = []
-        token = one_of_many.set(interrupt)
         for data, seed in batch:
             try:
-                model = built(self.build, data)
-                results.append(sample(model=model, random_seed=seed, **self.options))
+                arguments = replace(self.arguments, model=built(self.build, data), random_seed=seed)
+                results.append(Fitting(arguments, interrupt).result()[0])
             except Exception as error:
                 # Its frames would keep the whole run alive.
                 traceback.clear_frames(error.__traceback__)
                 results.append(error)
-        one_of_many.reset(token)
         return results
 
     def on_worker(self, batch: Batch) -> list[Any]:
-        results = self.here(threading.Event(), batch)
-        return [_portable(x) if isinstance(x, Exception) else x for x in results]
-
-
-def _start_worker() -> None:
-    """Searching the imported modules for garbage again and again costs a small fit an eighth."""
-    gc.freeze()
+        return [_portable(x) if isinstance(x, Exception) else x for x in self.here(None, batch)]
 
 
 def _portable(error: Exception) -> Exception:
@@ -114,6 +112,40 @@ def _gather(
     return results
 
 
+def _on_threads(
+    build: Callable[[Any], Any], arguments: Arguments, items: Batch, progressbar: bool
+) -> dict[int, Any]:
+    interrupt, threads = threading.Event(), ThreadPoolExecutor(arguments.threads)
+    each = max(1, arguments.threads // max(len(items), 1))
+    fit = _Fitter(build, replace(arguments, cores=each)).here
+    try:
+        return _gather(partial(threads.submit, fit, interrupt), items, 1, progressbar)
+    finally:
+        interrupt.set()
+        threads.shutdown(wait=False)
+
+
+def _own_processes(build: Callable[[Any], Any], arguments: Arguments, items: Batch) -> Any:
+    """An executor, where one is worth starting and the work can be sent to it; or else None."""
+    if len(items) < _WORTH_PROCESSES or arguments.threads == 1 or arguments.device != "cpu":
+        return None
+    try:
+        pack((build, arguments, items[0]))
+    except (TypeError, pickle.PicklingError):
+        return None
+    import loky
+
+    # Workers that were started in another directory would open other files, and are not reused.
+    return loky.get_reusable_executor(
+        arguments.threads, initializer=_start_worker, env={"PWD": os.getcwd()}
+    )
+
+
+def _start_worker() -> None:
+    """Searching the imported modules for garbage again and again costs a small fit an eighth."""
+    gc.freeze()
+
+
 def _report(results: Mapping[Any, Any]) -> None:
     errors = {key: x for key, x in results.items() if isinstance(x, BaseException)}
     problems = {
@@ -147,16 +179,21 @@ def sample_many(
     """Fit `build(data)` to each data set. Returns a list of traces, or a dictionary for one.
 
     build: returns a `pm.Model`, or just declares the variables.
+    datasets: a list or a dictionary of whatever `build` takes.
     executor: a Dask `Client` or a `concurrent.futures.Executor`. By default they run on this
         machine: on threads, or from 200 data sets on in worker processes.
     cores: how many to use; on an executor, how many for each fit, by default one.
-    options: passed on to `pm.sample`.
+    draws, options: passed on to `pm.sample`, for each fit.
 
     A data set that fails has its exception in place of a trace. Each fit's draws depend on the
     seed and on its position, and not on where it runs. Ctrl-C returns the fits so far.
     """
-    PymcKeywords.take(own := dict(options))
-    refuse_keywords("sample_many", own, set(KEYWORDS) - {"model", "checkpoint"})
+    for name, reason in _REFUSED.items():
+        if options.get(name) is not None:
+            raise TypeError(f"sample_many takes no `{name}`: {reason}")
+    bound = inspect.signature(sample).bind(draws, cores=cores, progressbar=False, **options)
+    bound.apply_defaults()
+    arguments = Arguments(**bound.arguments)
     if not callable(build):
         raise TypeError(f"`build` must be a function of one data set, got {build!r}")
     if isinstance(datasets, str) or hasattr(datasets, "columns") or not np.iterable(datasets):
@@ -165,31 +202,15 @@ def sample_many(
         )
     keyed = dict(datasets if isinstance(datasets, Mapping) else enumerate(datasets))
     items = list(zip(keyed.values(), seed_sequence(random_seed).spawn(len(keyed)), strict=True))
-    cores = None if cores is None else check_count("cores", cores, 1)
-    options |= {"draws": draws, "progressbar": False}
 
-    if executor is None and len(items) >= _WORTH_PROCESSES and (cores or available_cores()) > 1:
-        import loky
-
-        workers, cores = cores or available_cores(), 1
-        executor = loky.get_reusable_executor(workers, initializer=_start_worker)
     if executor is None:
-        cores, interrupt = cores or available_cores(), threading.Event()
-        fitter = _Fitter(build, options | {"cores": max(1, cores // max(len(items), 1))})
-        threads = ThreadPoolExecutor(cores)
-        try:
-            found = _gather(
-                lambda x: threads.submit(fitter.here, interrupt, x), items, 1, progressbar
-            )
-        finally:
-            interrupt.set()
-            threads.shutdown(wait=False)
+        executor, cores = _own_processes(build, arguments, items), None
+    if executor is None:
+        found = _on_threads(build, arguments, items, progressbar)
     else:
-        from mixwell.sampling.remote import as_executor, submit
-
-        fitter = _Fitter(build, options | {"cores": cores or 1})
-        send = partial(submit, as_executor(executor), fitter.on_worker)
-        found = _gather(send, items, min(_BATCH, len(items) // _BATCH + 1), progressbar)
+        fit = _Fitter(build, replace(arguments, cores=cores or 1)).on_worker
+        size = min(_BATCH, len(items) // _BATCH + 1)
+        found = _gather(partial(submit, as_executor(executor), fit), items, size, progressbar)
 
     missing = SamplingError("interrupted before this data set had been fitted")
     results = {key: found.get(place, missing) for place, key in enumerate(keyed)}

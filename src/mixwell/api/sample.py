@@ -1,26 +1,15 @@
 """`pm.sample`."""
 
-import inspect
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from mixwell.analysis.switches import without
-from mixwell.api.fitting import Fitting
-from mixwell.api.pymc_keywords import PymcKeywords
-from mixwell.errors import ConvergenceWarning, refuse_keywords
-from mixwell.model import Model, current_model
+from mixwell.api.fitting import Arguments, Fitting, Point
+from mixwell.model import Model
 from mixwell.results import Trace
-from mixwell.sampling.defaults import GuidedModel, Predictions
-from mixwell.sampling.job import Job
-from mixwell.sampling.plan import chosen_steps
-from mixwell.sampling.runner import available_cores
-from mixwell.sampling.seeds import RandomSeed, seed_sequence
-from mixwell.sampling.steps import NUTS, Step, check_count
-from mixwell.sampling.stopping import Stopping, one_of_many
-
-Point = Mapping[Any, Any]
+from mixwell.sampling.seeds import RandomSeed
+from mixwell.sampling.steps import Step
 
 
 def sample(
@@ -46,7 +35,7 @@ def sample(
     progressbar: bool = True,
     compute_convergence_checks: bool = True,
     model: Model | None = None,
-    **unknown: Any,
+    **others: Any,
 ) -> Trace:
     """Draw from the posterior by Markov chain Monte Carlo, and check the result.
 
@@ -69,53 +58,7 @@ def sample(
     Problems with the draws are issued as a `ConvergenceWarning`, and kept in
     `trace.posterior.attrs["problems"]`. Ctrl-C returns the draws so far.
     """
-    pymc = PymcKeywords.take(unknown)
-    refuse_keywords("sample", unknown, KEYWORDS)
-    if start is not None and initvals is not None:
-        raise TypeError("give `initvals` or `start`, not both")
-    model = current_model(model)
-    chains = check_count("chains", chains, 1)
-    cores = available_cores() if cores is None else check_count("cores", cores, 1)
-    stopping = Stopping(draws, chains, until_ess, max_draws, max_seconds)
-    steps, nuts = chosen_steps(step, pymc.target_accept if target_accept is None else target_accept)
-    if pymc.max_treedepth is not None:
-        nuts = NUTS(target_accept=nuts.target_accept, max_treedepth=pymc.max_treedepth)
-    if isinstance(model, GuidedModel) and var_names is None:
-        var_names = model.default_var_names
-    job = Job(
-        without(model.freeze(), disable),
-        steps,
-        nuts,
-        var_names=_names(var_names),
-        chains=chains,
-        tune=None if tune is None else check_count("tune", tune, 0),
-        thin=check_count("thin", thin, 1),
-        initvals=start if initvals is None else initvals,
-        entropy=seed_sequence(random_seed).entropy,
-    )
-
-    predictions = Predictions(job) if isinstance(model, GuidedModel) and not steps else None
-    trace, problems = Fitting(
-        model,
-        stopping,
-        cores=cores,
-        checkpoint=checkpoint,
-        executor=executor,
-        device=device,
-        seeded=random_seed is not None,
-        progressbar=progressbar,
-        checks=compute_convergence_checks,
-    ).trace_of(predictions.job if predictions else job)
-    trace = predictions.added_to(trace, model) if predictions else trace
-    for problem in [] if one_of_many.get() else problems:
-        warnings.warn(problem, UserWarning if stopping.interrupted else ConvergenceWarning, 2)
-    return pymc.finish(trace, model)
-
-
-def _names(variables: Any) -> list[str] | None:
-    if variables is None:
-        return None
-    return [variables] if isinstance(variables, str) else [getattr(v, "name", v) for v in variables]
-
-
-KEYWORDS = [name for name in inspect.signature(sample).parameters if name != "unknown"]
+    trace, cautions = Fitting(Arguments(**locals())).result()
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    return trace

@@ -26,16 +26,17 @@ from mixwell.distributions.bounded import Flat, Uniform
 from mixwell.distributions.restricted import Truncated, log_mass_between
 from mixwell.errors import ModelError
 from mixwell.graph import Node, constant, placeholders
-from mixwell.model import Deterministic, Factor, Unknown
+from mixwell.model import Deterministic, Factor, Model, Unknown
 from mixwell.model.variables import _observe
-from mixwell.sampling.defaults import GuidedModel
 
 # A computed array with more elements than this is recorded only when it is asked for by name.
 MOST_RECORDED = 1000
 
 
-class BugsModel(GuidedModel):
+class BugsModel(Model):
     """A `Model` that also knows its arrays as the BUGS file wrote them."""
+
+    predicts_afterwards = True
 
     def __init__(self) -> None:
         super().__init__()

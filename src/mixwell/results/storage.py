@@ -73,20 +73,26 @@ def _restored(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     return plain | {name: json.loads(plain[name]) for name in encoded}
 
 
+def storable_labels(labels: np.ndarray) -> np.ndarray:
+    """Labels that a file has no type for, such as tuples or intervals, become text."""
+    if labels.dtype.kind not in "OT":
+        return labels
+    values = pd.Index(labels.tolist(), tupleize_cols=False).to_numpy()
+    return np.array([*map(str, values)], str) if values.dtype == object else values
+
+
 def _storable_group(node: xr.DataTree) -> xr.Dataset:
-    """Labels that netCDF has no type for, such as tuples or intervals, become text."""
     dataset = node.to_dataset(inherit=False).drop_encoding()
     for name, labels in dataset.coords.items():
-        if labels.ndim == 1 and labels.dtype.kind == "O":
-            values = pd.Index(np.asarray(labels).tolist(), tupleize_cols=False).to_numpy()
-            values = np.array([*map(str, values)], str) if values.dtype == object else values
-            dataset = dataset.assign_coords({name: (labels.dims, values)})
+        if labels.ndim == 1 and labels.dtype.kind not in "iuf":
+            storable = storable_labels(np.asarray(labels))
+            dataset = dataset.assign_coords({name: (labels.dims, storable)})
     dataset.attrs = _storable(dataset.attrs)
     return dataset
 
 
 def _is_large(array: xr.DataArray) -> bool:
-    return array.nbytes > _SLAB_BYTES and array.ndim > 1 and array.dtype.kind in "fiub"
+    return array.nbytes > _SLAB_BYTES and array.dtype.kind in "fiub"
 
 
 def _write_in_slabs(group: Any, name: str, array: xr.DataArray) -> None:
@@ -95,10 +101,14 @@ def _write_in_slabs(group: Any, name: str, array: xr.DataArray) -> None:
     target = group.create_variable(name, array.dims, np.int8 if is_bool else array.dtype)
     # xarray's convention for Booleans.
     target.attrs.update(array.attrs | ({"dtype": "bool"} if is_bool else {}))
-    step = max(1, _SLAB_BYTES // array[0, 0].nbytes)
-    for chain in range(array.shape[0]):
-        for at in range(0, array.shape[1], step):
-            target[chain, at : at + step] = array[chain, at : at + step].values
+    # Slabs are cut along the first axis whose elements fit into one.
+    sizes = array.dtype.itemsize * np.cumprod([1, *array.shape[:0:-1]])[::-1]
+    axis = int(np.argmax(sizes <= _SLAB_BYTES))
+    step = int(_SLAB_BYTES // sizes[axis])
+    for before in np.ndindex(array.shape[:axis]):
+        for at in range(0, array.shape[axis], step):
+            key = (*before, slice(at, at + step))
+            target[key] = array.variable[key].values
 
 
 def _write(trace: xr.DataTree, file: Path) -> None:
@@ -143,23 +153,23 @@ def save(trace: xr.DataTree, path: str | os.PathLike[str]) -> None:
         raise OSError(error.errno, f"can't save the trace as {str(path)!r}: {cause}") from None
 
 
-def load(path: str | os.PathLike[str]) -> Trace:
-    """Read a trace that `trace.save`, or ArviZ, has written. Nothing in the file is ever run."""
-    path = Path(path).expanduser()
+def load(path: Path) -> Trace:
+    """Read a file that `save`, or ArviZ, has written."""
     # A file object, so that no name is ever taken for a URL.
     with path.open("rb") as file:
         try:
             with xr.open_datatree(file, engine="h5netcdf") as tree:
-                written_as = tree.attrs.get(_VERSION_ATTRIBUTE, FORMAT)
-                groups = {n.path: n.to_dataset(inherit=False).load() for n in tree.subtree}
+                written_as = int(tree.attrs.get(_VERSION_ATTRIBUTE, FORMAT))
+                nodes = tree.subtree if written_as <= FORMAT else []
+                groups = {n.path: n.to_dataset(inherit=False).load() for n in nodes}
         except (OSError, ValueError, KeyError, RuntimeError) as error:
             raise ValueError(
                 f"{str(path)!r} is not a netCDF file, or is damaged: {error}"
             ) from None
-    if not np.array_equal(written_as, FORMAT):
+    if written_as > FORMAT:
         raise ValueError(
             f"{str(path)!r} has format version {written_as}, and this mixwell reads "
-            f"version {FORMAT}: upgrade it"
+            f"up to {FORMAT}: upgrade it"
         )
     if len(groups) == 1:
         raise ValueError(f"{str(path)!r} is no trace: it has no group such as 'posterior'")

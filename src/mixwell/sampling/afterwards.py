@@ -5,19 +5,13 @@ In a chain, replicates of the data would tie the parameters to their present val
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mixwell.graph import Node, placeholders
 from mixwell.model import Joint, Model, Unknown
 from mixwell.sampling.predictive import simulate
-
-
-class GuidedModel(Model):
-    """A model from a language in which predictions are written as unknowns."""
-
-    # What a trace records unless the user says.
-    default_var_names: Sequence[str] | None = None
 
 
 def _with_ancestors(unknowns: Sequence[Unknown], nodes: Iterable[Node]) -> set[Node]:
@@ -39,7 +33,7 @@ def _predictions(joint: Joint, kept: Collection[str]) -> list[Unknown]:
 
 
 class Afterwards:
-    """Splits the `whole` joint of a model. Only a `GuidedModel` has anything taken out.
+    """Splits the `whole` joint of a model. Only one that `predicts_afterwards` has anything taken out.
 
     A sampler is given `joint`, which has the same evidence, and records `var_names`. `completed`
     turns its draws into those that the user asked for. The unknowns named in `kept` stay in.
@@ -52,13 +46,11 @@ class Afterwards:
         var_names: Sequence[str] | None = None,
         kept: Collection[str] = (),
     ) -> None:
-        self.joint, self.var_names = whole, var_names
+        self.joint = self._whole = whole
+        self.var_names = model.default_var_names if var_names is None else var_names
         # What `completed` adds.
         self.outputs: dict[str, Node] = {}
-        if not isinstance(model, GuidedModel):
-            return
-        self.var_names = model.default_var_names if var_names is None else var_names
-        if not (later := _predictions(whole, kept)):
+        if not model.predicts_afterwards or not (later := _predictions(whole, kept)):
             return
         self._asked = list(whole.outputs if self.var_names is None else self.var_names)
         nodes = {unknown.node for unknown in later}
@@ -76,6 +68,15 @@ class Afterwards:
         recorded = [name for name in self._asked if name not in added]
         self.var_names = list(dict.fromkeys(recorded + [u.name for u in self._given]))
 
+    def starts(self, initvals: Any) -> Any:
+        """A point or a list of points, less the unknowns that have been taken out."""
+        if isinstance(initvals, list | tuple):
+            return [self.starts(point) for point in initvals]
+        if self.joint is self._whole or not isinstance(initvals, Mapping):
+            return initvals
+        point = self._whole.checked_point(initvals)
+        return {u.name: point[u.name] for u in self.joint.unknowns if u.name in point}
+
     def completed(
         self, draws: Mapping[str, np.ndarray], seed: np.random.SeedSequence
     ) -> Mapping[str, np.ndarray]:
@@ -84,7 +85,9 @@ class Afterwards:
             return draws
         shape = draws[self._given[0].name].shape[:2]
         count = shape[0] * shape[1]
-        given = {u.node: np.reshape(draws[u.name], (count, *u.node.shape)) for u in self._given}
+        given = {
+            u.node: np.asarray(draws[u.name]).reshape(count, *u.node.shape) for u in self._given
+        }
         # Spawning changes a seed.
         seed = np.random.SeedSequence(seed.entropy, spawn_key=seed.spawn_key)
         drawn = simulate(Joint(self._drawn, [], self.outputs), given, count, seed)

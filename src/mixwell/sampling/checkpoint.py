@@ -7,85 +7,33 @@ remnant, and is written over.
 """
 
 import fcntl
-import hashlib
-import io
-import json
-import math
 import os
 import time
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
-from mixwell.errors import SamplingError
-from mixwell.native import source_digest
-from mixwell.results.storage import PARTIAL, replacing
-from mixwell.sampling.chain import Chain
-from mixwell.sampling.fingerprint import fingerprint
+from mixwell.graph import ancestors, evaluate
+from mixwell.graph.calls import CALL
+from mixwell.graph.scan import SCAN
+from mixwell.model import Model
+from mixwell.results.storage import PARTIAL, storable_labels
+from mixwell.sampling import checkpoint_files as files
+from mixwell.sampling.chain import Chain, point_at
+from mixwell.sampling.checkpoint_files import CheckpointError, Mark
+from mixwell.sampling.collect import Places, places_of_draws, places_of_statistics, provenance
+from mixwell.sampling.fingerprint import fingerprint, release
 from mixwell.sampling.job import Job
-from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, OpenFile
+from mixwell.sampling.ondisk import BLOCK_BYTES, OpenFile
 from mixwell.sampling.store import Store
 
-HEADING = b"mixwell checkpoint 1\n"
 SAVE_SECONDS = 1.0
-# A trace up to this size is returned in memory. A larger one is read from the files when used.
-LOADED_BYTES = 2**27
 _UNSYNCED_BYTES = 2**23
-
-
-class CheckpointError(SamplingError):
-    """A checkpoint can't serve this run."""
-
-
-@dataclass(frozen=True)
-class _Mark:
-    """A point from which one chain can go on."""
-
-    snapshot: dict[str, np.ndarray]
-    drawn: int
-    checksums: tuple[int, ...]
-
-
-def _encode(header: dict[str, Any], marks: Sequence[_Mark]) -> bytes:
-    """The heading, a digest of the rest, a line of JSON, and the arrays that it lists."""
-    chains = [
-        {
-            "drawn": mark.drawn,
-            "checksums": mark.checksums,
-            "arrays": [(name, x.dtype.str, x.shape) for name, x in mark.snapshot.items()],
-        }
-        for mark in marks
-    ]
-    line = json.dumps(header | {"chains": chains}).encode()
-    body = b"".join([line, b"\n", *[x.tobytes() for mark in marks for x in mark.snapshot.values()]])
-    return HEADING + hashlib.sha256(body).digest() + body
-
-
-def _decode(contents: bytes) -> tuple[dict[str, Any], list[_Mark]]:
-    stream = io.BytesIO(contents)
-    heading, digest = stream.readline(), stream.read(32)
-    if heading != HEADING or digest != hashlib.sha256(contents[stream.tell() :]).digest():
-        raise ValueError("its file 'state' fails its checksum")
-    header = json.loads(stream.readline())
-
-    def array(dtype: np.dtype, shape: list[int]) -> np.ndarray:
-        return np.frombuffer(stream.read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)
-
-    marks = [
-        _Mark(
-            {name: array(np.dtype(dtype), shape) for name, dtype, shape in chain["arrays"]},
-            chain["drawn"],
-            tuple(chain["checksums"]),
-        )
-        for chain in header.pop("chains")
-    ]
-    return header, marks
 
 
 def _append(file: OpenFile, data: memoryview) -> None:
@@ -99,20 +47,36 @@ def _append(file: OpenFile, data: memoryview) -> None:
 
 def _settings(job: Job) -> dict[str, Any]:
     """What must agree for a run to go on, under the words for it."""
+    densities = [(f.elementwise(), f.conditions()) for f in job.joint.all_factors()]
     return {
-        "version of mixwell": f"{version('mixwell')}+{source_digest()}",
+        "version of mixwell": release(),
         "`chains`": job.chains,
         "`tune`": job.tune,
         "`thin`": job.thin,
         "`var_names`": job.var_names and sorted(job.var_names),
         "`disable`": sorted(job.joint.disabled),
         "`random_seed`": np.asarray(job.entropy).tolist(),
-        "model or data": fingerprint(job.joint),
+        "model or data": fingerprint([job.joint, densities]),
         # A proposal may keep count of its calls, and still be the same proposal.
         "`step` or `target_accept`": fingerprint([job.steps, job.default], (float, np.ndarray)),
-        "`device` or kind of sampler": type(job).__name__,
+        "`device`": type(job).__name__,
         "`initvals`": fingerprint(job.initvals),
     }
+
+
+def _behaviour(job: Job) -> np.ndarray:
+    """What a model with Python functions gives at two points: they may read anything at all."""
+    joint = replace(job.joint, disabled=job.joint.disabled | {"marginalisation"})
+    nodes = [*[factor.total() for factor in joint.all_factors()], *joint.outputs.values()]
+    if not any(node.op in (CALL, SCAN) for node in ancestors(nodes)):
+        return np.empty(0)
+    chains = Job(joint, [], job.default, [], 2, 0, 1, job.initvals, job.entropy).start(1)
+    points = [point_at(chain.plan, chain.values) for chain in chains]
+    return np.array([[x.sum() for x in evaluate(nodes, point)] for point in points], float)
+
+
+def _listed(places: Places) -> dict[str, Any]:
+    return {name: (at, shape, np.dtype(kind).name) for name, (at, shape, kind) in places.items()}
 
 
 # A forked child would share a lock, and hold it after its parent had been killed.
@@ -130,22 +94,16 @@ os.register_at_fork(after_in_child=_drop_locks)
 class Checkpoint(Store):
     """Within `with`, it holds the directory's lock. Nothing is written until all has been checked.
 
-    `job` is the given job, with the checkpoint's seed if the user gave none.
+    `job` is the given job with its pilot, and with the checkpoint's seed unless it was `seeded`.
     """
 
-    def __init__(self, path: str | os.PathLike[str], job: Job, seeded: bool) -> None:
+    def __init__(self, path: str | os.PathLike[str], job: Job, model: Model, seeded: bool) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise TypeError(f"`checkpoint` must be a path, got {path!r}")
-        self.path, self.job, self._seeded = Path(path).expanduser().absolute(), job, seeded
-        self._marks: list[_Mark] = []
-        self._saved: list[_Mark] = []
+        self.path, self.job = Path(path).expanduser().absolute(), job
+        self._model, self._seeded = model, seeded
+        self._saved: list[Mark] = []
         self._interval, self._asked = SAVE_SECONDS, False
-
-    def _refuse(self, reason: str) -> NoReturn:
-        raise CheckpointError(
-            f"the checkpoint {str(self.path)!r} {reason}. It has been left as it was: "
-            "to start a new run, give another path"
-        ) from None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -160,7 +118,7 @@ class Checkpoint(Store):
 
     def __enter__(self) -> Self:
         if self.path.exists() and not self.path.is_dir():
-            self._refuse("is a file, and a checkpoint is a directory")
+            raise CheckpointError(self.path, "is a file, and a checkpoint is a directory")
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
         self._lock = os.open(self.path, os.O_RDONLY)
@@ -169,8 +127,11 @@ class Checkpoint(Store):
             try:
                 fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                self._refuse("is in use by another run")
-            self._read_state()
+                raise CheckpointError(self.path, "is in use by another run") from None
+            self._settings = _settings(self.job)
+            names = {file.name for file in self.path.iterdir() if not file.name.endswith(PARTIAL)}
+            self._pilot = self._resume(names) if names else self.job.pilot()
+            self.job = self.job.with_pilot(self._pilot)
         except BaseException:
             self.__exit__()
             raise
@@ -180,55 +141,65 @@ class Checkpoint(Store):
         _locked.discard(self._lock)
         os.close(self._lock)
 
-    def _read_state(self) -> None:
-        self._settings = _settings(self.job)
-        if not (self.path / "state").exists():
-            if any(not file.name.endswith(PARTIAL) for file in self.path.iterdir()):
-                self._refuse("holds other files, or is damaged: it has no file 'state'")
-            return
-        try:
-            header, self._saved = _decode((self.path / "state").read_bytes())
-        except ValueError as error:
-            self._refuse(f"is damaged: {error}")
+    def _resume(self, names: set[str]) -> files.Arrays:
+        """Check the directory, which has files of these names. Returns the pilot."""
+        header, (_, pilot) = files.read_sealed(self.path / "header")
         if not self._seeded:
-            entropy = self._settings["`random_seed`"] = header["settings"]["`random_seed`"]
+            entropy = self._settings["`random_seed`"] = header["settings"].get("`random_seed`")
             self.job = replace(self.job, entropy=entropy)
         for name, now in self._settings.items():
             if (then := header["settings"].get(name)) != now:
-                values = "" if isinstance(now, str) else f" ({then}, not {now})"
-                self._refuse(f"was made with a different {name}{values}")
+                shown = name == "version of mixwell" or not isinstance(now, str)
+                raise self._mismatch(f"{name} ({then}, not {now})" if shown else name)
+        if not np.allclose(header["behaviour"], _behaviour(self.job), 1e-9, 0, equal_nan=True):
+            raise self._mismatch("model or data (a Python function in it gives other values)")
+        # The header is written first.
+        if names != {"header"}:
+            self._saved = files.read_marks(self.path, header["widths"])
+        return pilot
 
-    def _paths(self, number: int) -> list[Path]:
-        return [self.path / f"{kind}-{number}.f8" for kind in ("draws", "statistics")]
+    def _mismatch(self, what: str) -> CheckpointError:
+        return CheckpointError(
+            self.path, f"was made with a different {what}, so only pm.load can open it"
+        )
 
-    def _verify(self, path: Path, size: int, checksum: int) -> None:
-        if size and (not path.is_file() or path.stat().st_size < size):
-            self._refuse(f"is damaged: its file {path.name!r} is missing or cut short")
-        found = 0
-        for at in range(0, size, BLOCK_BYTES):
-            block = np.fromfile(path, np.uint8, min(BLOCK_BYTES, size - at), offset=at)
-            found = zlib.crc32(block.data, found)
-        if found != checksum:
-            self._refuse(f"is damaged: its file {path.name!r} fails its checksum")
+    def _write_header(self) -> None:
+        plan, model = self.chains[0].plan, self._model
+        dims = {name: model.dims[name] for name in plan.outputs if name in model.dims}
+        used = {dim for names in dims.values() for dim in names}
+        coords = {dim: storable_labels(x) for dim, x in model.coords.items() if dim in used}
+        fields = {
+            "widths": self.widths,
+            "draws": _listed(places_of_draws(plan.outputs)),
+            "statistics": _listed(places_of_statistics(plan)),
+            "dims": dims,
+            "attrs": provenance(model),
+            "settings": self._settings,
+            "behaviour": _behaviour(self.job).tolist(),
+        }
+        files.write_sealed(self.path / "header", fields, [coords, self._pilot])
 
     def attach(self, chains: Sequence[Chain]) -> None:
         """Put the chains where the checkpoint has them, or else save where they start."""
         super().attach(chains)
-        for number, mark in enumerate(self._saved):
-            for kind, path in enumerate(self._paths(number)):
-                self._verify(path, 8 * mark.drawn * self.widths[kind], mark.checksums[kind])
-            chains[number].restore(mark.snapshot)
-        self._marks = list(self._saved) or [_Mark(c.snapshot(), 0, (0, 0)) for c in chains]
+        for chain, mark in zip(chains, self._saved, strict=False):
+            chain.restore(mark.snapshot)
+        self._marks = list(self._saved) or [Mark(c.snapshot(), 0, (0, 0)) for c in chains]
         self._written = [(mark.drawn, mark.checksums) for mark in self._marks]
         self._due = [False] * len(chains)
         self._files: list[list[OpenFile]] = []
+        if not self._saved:
+            with self._writing():
+                self._write_header()
         self._commit()
         with self._writing():
-            for remnant in self.path.glob(f".state.*{PARTIAL}"):
-                remnant.unlink()
+            for name in ("header", "state"):
+                for remnant in self.path.glob(f".{name}.*{PARTIAL}"):
+                    remnant.unlink()
             for number, mark in enumerate(self._marks):
-                self._files.append([OpenFile(path, "a+") for path in self._paths(number)])
-                for file, width in zip(self._files[number], self.widths, strict=True):
+                pair = [OpenFile(path, "a+") for path in files.row_paths(self.path, number)]
+                self._files.append(pair)
+                for file, width in zip(pair, self.widths, strict=True):
                     file.truncate(8 * mark.drawn * width)
 
     def reserve(self, draws: int) -> None:
@@ -258,7 +229,7 @@ class Checkpoint(Store):
     def _mark(self, number: int) -> None:
         """Only between a chain's slices."""
         self._due[number] = False
-        self._marks[number] = _Mark(self.chains[number].snapshot(), *self._written[number])
+        self._marks[number] = Mark(self.chains[number].snapshot(), *self._written[number])
 
     def save(self, when_due: bool = False) -> None:
         """While chains run, ask each for a snapshot, and write those that have come in."""
@@ -280,11 +251,10 @@ class Checkpoint(Store):
         began, marks = time.thread_time(), list(self._marks)
         if not self._saved or any(a is not b for a, b in zip(marks, self._saved, strict=True)):
             with self._writing():
-                for files, mark, saved in zip(self._files, marks, self._saved, strict=False):
-                    for file in files if mark.drawn > saved.drawn else ():
+                for pair, mark, saved in zip(self._files, marks, self._saved, strict=False):
+                    for file in pair if mark.drawn > saved.drawn else ():
                         os.fsync(file.fileno())
-                with replacing(self.path / "state") as partial:
-                    partial.write_bytes(_encode({"settings": self._settings}, marks))
+                files.write_marks(self.path, marks)
             self._saved = marks
         # A very large state is saved less often, so that saving stays a small part of the work.
         self._interval = max(SAVE_SECONDS, 30 * (time.thread_time() - began))
@@ -294,9 +264,7 @@ class Checkpoint(Store):
         return [mark.drawn for mark in self._marks]
 
     def draws(self, kept: Sequence[int], length: int) -> list[Any]:
-        arrays = [
-            DiskRows([self._files[number][kind] for number in kept], length, width)
-            for kind, width in enumerate(self.widths)
-        ]
-        fits = 8 * len(kept) * length * sum(self.widths) <= LOADED_BYTES
-        return [rows.read() if fits else rows for rows in arrays]
+        return files.rows_in([self._files[number] for number in kept], length, self.widths)
+
+    def place_for_sequel(self) -> Path:
+        return self.path / f"{files.SEQUEL}{sum(self.counts())}"

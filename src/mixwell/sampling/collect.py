@@ -1,10 +1,15 @@
 """From a finished run to a `Trace`, and to what is wrong with it."""
 
+import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from mixwell.backends import Port
+from mixwell.graph import Node
+from mixwell.graph.node import current_lengths
 from mixwell.model import Joint, Model
 from mixwell.results import Trace, series
 from mixwell.results.checks import bfmi, find_problems
@@ -14,22 +19,46 @@ from mixwell.sampling.plan import Plan
 from mixwell.sampling.posterior import data_groups
 from mixwell.sampling.runner import Run
 
-
-def _statistics(plan: Plan, rows: Any) -> dict[str, Any]:
-    columns = plan.statistics().items()
-    return {name: variable(rows, column, (), kind) for name, (column, kind) in columns}
+# By name, an array's first column in some rows, its shape and its type.
+Places = Mapping[str, tuple[int, tuple[int, ...], Any]]
 
 
-def labeller(plan: Plan, model: Model) -> Callable[[int], str]:
-    """Gives the name of a column of the rows, such as 'theta[2]'."""
-    placed = list(zip(plan.outputs, plan.row, strict=True))
+def places_of_draws(outputs: Mapping[str, Node]) -> Places:
+    placed = zip(outputs, Port.packed(list(outputs.values())), strict=True)
+    return {name: (at, node.shape, node.dtype) for name, (node, at) in placed}
+
+
+def places_of_statistics(plan: Plan) -> Places:
+    return {name: (column, (), kind) for name, (column, kind) in plan.statistics().items()}
+
+
+def arrays_in(rows: Any, places: Places) -> dict[str, Any]:
+    """Floats are views of the rows, so nothing large is copied."""
+    return {name: variable(rows, *place) for name, place in places.items()}
+
+
+def draws_of(run: Run) -> dict[str, Any]:
+    return arrays_in(run.rows, places_of_draws(run.plan.outputs))
+
+
+def statistics_of(run: Run, hurried: bool) -> dict[str, Any]:
+    rows = run.statistics
+    if hurried and isinstance(rows, np.ndarray) and rows.nbytes > BLOCK_BYTES:
+        # Converting millions of them to their own types takes a second.
+        rows = DeferredRows(rows)
+    return arrays_in(rows, places_of_statistics(run.plan))
+
+
+def labeller(outputs: Mapping[str, Node], model: Model) -> Callable[[int], str]:
+    """Gives the name of a column of the rows that hold these outputs, such as 'theta[2]'."""
 
     def label(column: int) -> str:
-        name, (node, offset) = next(
-            p for p in reversed(placed) if p[1][1] <= column and p[1][0].size
+        name, position = next(
+            (name, np.unravel_index(column - at, shape))
+            for name, (at, shape, _) in places_of_draws(outputs).items()
+            if column < at + math.prod(shape)
         )
-        position = np.unravel_index(column - offset, node.shape)
-        dims = model.dims.get(name, [""] * node.ndim)
+        dims = model.dims.get(name, [""] * len(position))
         labels = [
             np.asarray(model.coords[d])[i] if d in model.coords else i
             for d, i in zip(dims, position, strict=True)
@@ -54,20 +83,27 @@ def problems_of(run: Run, model: Model) -> list[str]:
     columns = np.arange(rows.shape[2])
     if isinstance(rows, DiskRows):
         columns, rows, statistics = _worst_part(rows, statistics)
-    placed = dict(zip(plan.outputs, plan.row, strict=True))
-    must_move = np.zeros(run.rows.shape[2] + 1, bool)
+    places, label = places_of_draws(plan.outputs), labeller(plan.outputs, model)
+    must_move = np.zeros(run.rows.shape[2], bool)
     for unknown in plan.joint.unknowns:
-        if unknown.name in placed and unknown.node.size and not unknown.is_discrete:
-            must_move[placed[unknown.name][1]] = True
-    variables = {name: (at, x.shape, x.kind != "float") for name, (x, at) in placed.items()}
-    label = labeller(plan, model)
+        if unknown.name in places and unknown.node.size and not unknown.is_discrete:
+            must_move[places[unknown.name][0]] = True
+    variables = {
+        name: (at, shape, np.dtype(kind).kind != "f") for name, (at, shape, kind) in places.items()
+    }
     return find_problems(
         rows,
-        _statistics(plan, statistics),
+        arrays_in(statistics, places_of_statistics(plan)),
         lambda i: label(int(columns[i])),
         set(np.flatnonzero(must_move[columns]).tolist()),
         variables if len(columns) == run.rows.shape[2] else None,
     )
+
+
+def provenance(model: Model) -> dict[str, str]:
+    """Attributes of a posterior. Prediction tells by them what was left out of it."""
+    sizes = {unknown.name: math.prod(current_lengths(unknown.node)) for unknown in model.unknowns}
+    return {"inference_library": "mixwell", "unknowns": json.dumps(sizes)}
 
 
 def assemble(
@@ -78,7 +114,7 @@ def assemble(
     statistics = {"diverging": np.zeros(shape, bool)} | statistics
     energy = statistics.get("energy")
     about = {"e_bfmi": bfmi(energy)} if isinstance(energy, np.ndarray) and shape[1] > 1 else {}
-    attrs["inference_library"] = "mixwell"
+    attrs |= provenance(model)
     if unrecorded := [unknown.name for unknown in model.unknowns if unknown.name not in draws]:
         attrs["unrecorded"] = "/".join(unrecorded)
     groups = {
@@ -86,18 +122,3 @@ def assemble(
         "sample_stats": group(statistics, {}, {}, attrs=about),
     }
     return Trace.of_groups(groups | data_groups(model))
-
-
-def trace_of(run: Run, model: Model, hurried: bool = False, **attrs: Any) -> Trace:
-    """The posterior's arrays are views of the run's rows, so nothing large is copied."""
-    plan = run.plan
-    draws = {
-        name: variable(run.rows, offset, node.shape, node.dtype)
-        for name, (node, offset) in zip(plan.outputs, plan.row, strict=True)
-    }
-    attrs["tuning_steps"] = max(chain.tuned for chain in run.chains)
-    statistics = run.statistics
-    if hurried and isinstance(statistics, np.ndarray) and statistics.nbytes > BLOCK_BYTES:
-        # Converting millions of them to their own types takes a second.
-        statistics = DeferredRows(statistics)
-    return assemble(model, plan.joint, draws, _statistics(plan, statistics), **attrs)

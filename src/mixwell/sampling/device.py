@@ -4,16 +4,17 @@ The host compiles the plan and places the chains as usual. The graphs of the pla
 then lowered to JAX, and a slice of every chain is one call, vectorised over the chains.
 """
 
+import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mixwell.backends.xla import Lowered, jax, jnp, with_gradient
 from mixwell.errors import ModelError, SamplingError
+from mixwell.graph import Node
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.job import Job
 from mixwell.sampling.plan import Plan
@@ -55,25 +56,31 @@ class _Walker(NamedTuple):
     moments: Any
 
 
+def _parts(vector: Any, placed: Sequence[tuple[Node, int]]) -> list[Any]:
+    return [vector[at : at + node.size].reshape(node.shape) for node, at in placed]
+
+
 class _Kernel:
     """Pure functions of one chain. `data` holds the model's large constants."""
 
-    def __init__(self, plan: Plan, schedule: Schedule, capacity: int) -> None:
+    def __init__(self, chain: Chain, capacity: int) -> None:
+        plan, schedule, density = chain.plan, chain.schedule, chain.kernels[0].density
         (update,), self._capacity = plan.updates, capacity
         assert isinstance(update.step, NUTS)
         self._step = update.step
         self._block, self._tune, self._thin = update.block, schedule.tune or 0, schedule.thin
-        *_, density, slopes = update.target.ports
-        free = self._block.free
-        self.target = Lowered([node for node, _ in (density.writes[0], *slopes.writes)], free)
-        self.outputs = Lowered([self._block.rebuild(x) for x in plan.outputs.values()], free)
+        *_, totals, slopes = update.target.ports
+        self._settings = _parts(density, self._block.settings)
+        inputs = [node for node, _ in (*self._block.slots, *self._block.settings)]
+        self.target = Lowered([node for node, _ in (totals.writes[0], *slopes.writes)], inputs)
+        self.outputs = Lowered([self._block.rebuild(x) for x in plan.outputs.values()], inputs)
         self._step_tuner = dual_averaging_adaptation(self._step.target_accept)
         self._moments = welford_algorithm(is_diagonal_matrix=True)
         # For each transition of warm-up: whether it is in a window, and whether it ends one.
         self._windows = np.array([*build_schedule(self._tune, 20, 50, 15).tolist(), (0, 0)], bool)
 
     def _flat(self, lowered: Lowered, data: Any, position: Any) -> Any:
-        parts = [position[at : at + x.size].reshape(x.shape) for x, at in self._block.slots]
+        parts = [*_parts(position, self._block.slots), *self._settings]
         return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, lowered(data, *parts))])
 
     def _log_density(self, data: Any) -> Any:
@@ -183,16 +190,33 @@ class _DeviceChain(Chain):
 
 
 class DeviceJob(Job):
-    def plan(self) -> Plan:
-        for unknown in self.joint.unknowns:
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        for unknown in job.joint.unknowns:
             if unknown.is_discrete:
                 raise ModelError(f"{unknown.name!r} is discrete, and a `device` runs only NUTS")
-        # Centring is chosen by the host's warm-up.
-        joint = replace(self.joint, disabled=self.joint.disabled | {"centring"})
-        plan = Plan(joint, self.steps or [self.default], self.default, self.var_names)
-        if len(plan.updates) > 1 or not isinstance(plan.updates[0].step, NUTS):
-            raise ValueError("a `device` runs one pm.NUTS for all variables, and no other `step`")
-        return plan
+        named = job.steps[0].names if job.steps else None
+        if named is not None and (left := {u.name for u in job.joint.unknowns} - set(named)):
+            raise ValueError(f"a `device` runs one pm.NUTS, which must move {min(left)!r} too")
+        return cls(**vars(job))
+
+    def plan(self) -> Plan:
+        return Plan(self.joint, self.steps or [self.default], self.default, self.var_names)
+
+    def start(self, draws: int) -> list[Chain]:
+        """One chain is warmed up on the host if there are effects to centre, and all share its choice."""
+        chains = super().start(draws)
+        plan = chains[0].plan
+        if (block := plan.updates[0].block).effects:
+            scout = Chain(plan, Schedule(0), self.seeds()[0].spawn(1)[0])
+            scout.place(chains[0].values, [chains[0].kernels[0].position])
+            Run([scout]).finish(1, lambda: None)
+            enter = block.enter()
+            for chain in chains:
+                (state,) = chain.kernels
+                state.density = scout.kernels[0].density
+                enter(state.position, chain.values, state.density)
+        return chains
 
     def chain(self, plan: Plan, draws: int, seed: np.random.SeedSequence) -> Chain:
         tune = DEFAULT_TUNE if self.tune is None else self.tune
@@ -210,7 +234,7 @@ class DeviceRun(Run):
         keys = np.array([chain.generator[:1].view(np.uint32) for chain in chains])
         positions = np.array([chain.kernels[0].position for chain in chains])
         with jax.enable_x64(), jax.default_device(device):
-            kernel = _Kernel(plan, chains[0].schedule, self._capacity)
+            kernel = _Kernel(chains[0], self._capacity)
             self._data = kernel.target.data(device), kernel.outputs.data(device)
             start, advance = (jax.vmap(f, (None, 0, 0)) for f in (kernel.start, kernel.advance))
             leaves, self._structure = jax.tree.flatten(
@@ -222,6 +246,15 @@ class DeviceRun(Run):
             chain.arrive_at([leaf[number] for leaf in leaves])
         super().__init__(chains, store)
         self._count = 1
+
+    def finish(self, cores: int, report: Callable[[], None], deadline: float = math.inf) -> bool:
+        """Tempering may go on from the chains' `values`, so those are brought up to date."""
+        finished, leave = super().finish(cores, report, deadline), self.plan.updates[0].block.leave
+        for chain in self.chains:
+            (state,) = chain.kernels
+            state.position = self._structure.unflatten(chain.leaves).point.position
+            leave(state.position, chain.values, state.density)
+        return finished
 
     def _thread_count(self, cores: int) -> int:
         return 1

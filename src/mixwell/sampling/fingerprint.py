@@ -1,10 +1,13 @@
-"""A digest of a model or of settings, which is the same in every process."""
+"""Digests of a model, of settings and of mixwell itself, which are the same in every process."""
 
+import dis
 import functools
 import hashlib
 import types
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,16 +19,32 @@ from mixwell.native import EntryPoint
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...), slice, range)
 
 
+@functools.cache
+def release() -> str:
+    """The version, and a digest of the source: two installations from git may share a version."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return f"{version('mixwell')}+{digest.hexdigest()[:12]}"
+
+
 def _captured(function: types.FunctionType, kinds: tuple[type, ...]) -> Iterator[Any]:
-    """What a function reads from outside, less the functions of other modules."""
-    codes, values = [function.__code__], []
+    """What a function reads from outside, less its own counters and other modules' functions."""
+    codes = [function.__code__]
     for code in codes:
         codes += [x for x in code.co_consts if isinstance(x, types.CodeType)]
-        values += [function.__globals__[n] for n in code.co_names if n in function.__globals__]
-    for cell in function.__closure__ or ():
+    known = function.__globals__
+    outside = {name: known[name] for code in codes for name in code.co_names if name in known}
+    for name, cell in zip(codes[0].co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
-            values.append(cell.cell_contents)
-    for value in values:
+            outside[name] = cell.cell_contents
+    assigned = {
+        instruction.argval
+        for code in codes
+        for instruction in dis.get_instructions(code)
+        if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF")
+    }
+    for value in (value for name, value in outside.items() if name not in assigned):
         if isinstance(value, types.FunctionType):
             if value.__module__ == function.__module__:
                 yield value
@@ -72,7 +91,7 @@ def _parts(item: Any, captured: tuple[type, ...]) -> list[Any]:
     ]
 
 
-def fingerprint(root: Any, captured: tuple[type, ...] = (object,)) -> str:
+def fingerprint(root: Any, captured: tuple[type, ...] = (int, float, np.ndarray)) -> str:
     """A Python function counts by its code, and by the values of the `captured` types that it reads."""
     # Graphs may be deep, so this doesn't recurse.
     digest, pending = hashlib.sha256(), [root]

@@ -100,7 +100,7 @@ def variable(rows: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
     if not isinstance(rows, np.ndarray):
         return indexing.LazilyIndexedArray(_Variable(rows, offset, shape, dtype))
     columns = rows[:, :, offset : offset + math.prod(shape)]
-    return columns.reshape(rows.shape[:2] + shape).astype(dtype, copy=False)
+    return columns.reshape(*rows.shape[:2], *shape).astype(dtype, copy=False)
 
 
 def column_blocks(

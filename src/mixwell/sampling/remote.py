@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import SamplingError
-from mixwell.native import source_digest
 from mixwell.sampling.chain import Chain
+from mixwell.sampling.fingerprint import release
 from mixwell.sampling.job import Job
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run, serial_blas
@@ -37,8 +37,8 @@ def as_executor(executor: Any) -> Executor:
     return executor
 
 
-def _call(digest: str, packed: bytes) -> Any:
-    if digest != source_digest():
+def _call(sender: str, packed: bytes) -> Any:
+    if sender != release():
         raise SamplingError("a worker has another version of mixwell: install the same one on all")
     function, args = pickle.loads(packed)
     return function(*args)
@@ -46,7 +46,7 @@ def _call(digest: str, packed: bytes) -> Any:
 
 def submit(executor: Any, function: Callable[..., Any], *args: Any) -> Future[Any]:
     """`executor.submit`, for a function and arguments that may hold models, steps and lambdas."""
-    return as_executor(executor).submit(_call, source_digest(), pack((function, args)))
+    return as_executor(executor).submit(_call, release(), pack((function, args)))
 
 
 class _Worker(Run):

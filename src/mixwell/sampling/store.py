@@ -72,6 +72,10 @@ class Store:
     def save(self, when_due: bool = False) -> None:
         """Make the work so far outlast the process, if this store can."""
 
+    def place_for_sequel(self) -> Path | None:
+        """The checkpoint for a run that starts from where these chains now are, if it needs one."""
+        return None
+
     def counts(self) -> list[int]:
         return [chain.drawn for chain in self.chains]
 
