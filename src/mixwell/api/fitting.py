@@ -1,5 +1,6 @@
 """One call of `pm.sample`: its run, the checks, and tempering where the chains call for it."""
 
+import math
 import os
 import threading
 import time
@@ -26,19 +27,15 @@ from mixwell.sampling.runner import Run, available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import NUTS, Step, check_count
 from mixwell.sampling.steps.base import names_of
+from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.sampling.stopping import Ending, OutOfTimeError, Stopping
+from mixwell.tempering.stranded import NOTICE, are_stranded
 
 Point = Mapping[Any, Any]
 _UNWEIGHED = (
     "The chains ended in different modes, and the run was stopped before parallel tempering had "
     "weighed them. Don't use these draws: allow more time."
 )
-
-
-def are_stranded(run: Run) -> bool:
-    from mixwell.tempering import job
-
-    return job.are_stranded(run)
 
 
 @dataclass(kw_only=True)
@@ -116,7 +113,7 @@ class Fitting:
         """The trace, and what the user is to be told of it."""
         given, notices = self._given, []
         job = self._job()
-        if any(getattr(step, "tempers", False) for step in job.steps):
+        if any(isinstance(step, ParallelTempering) for step in job.steps):
             outcome = self._tempered(job)
         else:
             watchful = not job.steps and job.chains > 1
@@ -125,8 +122,6 @@ class Fitting:
             if suspect and not outcome.ending.cut_short and are_stranded(outcome.run):
                 try:
                     outcome = self._tempered(outcome.job, after=outcome.run)
-                    from mixwell.tempering.job import NOTICE
-
                     notices.append(NOTICE)
                 except OutOfTimeError:
                     outcome.ending, outcome.problems = Ending("max_seconds"), [_UNWEIGHED]
@@ -152,13 +147,15 @@ class Fitting:
 
     def _tempered(self, job: Job, after: Run | None = None) -> _Outcome:
         # Its import would cost every healthy run time.
-        from mixwell.tempering.job import TemperedJob, continuation
+        from mixwell.tempering.job import TemperedJob
 
         given, checkpoint = self._given, self._given.checkpoint
+        # A checkpoint keeps only a whole pilot, so no call might get past one that could be cut off.
+        deadline = self._deadline if checkpoint is None else math.inf
         if after is None:
-            job = TemperedJob.of(job, given.threads, given.progressbar)
+            job = TemperedJob.of(job, given.threads, given.progressbar, deadline)
         else:
-            job = continuation(job, after, given.threads, given.progressbar)
+            job = TemperedJob.after(job, after, given.threads, given.progressbar, deadline)
             checkpoint = after.store.place_for_sequel()
         return self._outcome(job, checkpoint, "cpu", watchful=False)
 

@@ -46,8 +46,10 @@ def launched(
         found, job = find_device(device), DeviceJob.of(job)
     with ExitStack() as held:
         held.enter_context(serial_blas())
-        store = None
-        if checkpoint is not None:
+        if checkpoint is None:
+            # A pilot's findings take the same form with a checkpoint and without, so they round alike.
+            store, job = None, job.with_pilot(job.pilot())
+        else:
             from mixwell.sampling.checkpoint import Checkpoint
 
             store = held.enter_context(Checkpoint(checkpoint, job, model, seeded))
