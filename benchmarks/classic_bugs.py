@@ -10,7 +10,6 @@ JAGS gets `load glm` as a first line. Its results are kept in the --jags file, a
 
 import argparse
 import contextlib
-import io
 import json
 import re
 import shutil
@@ -24,8 +23,8 @@ import numpy as np
 import pandas as pd
 
 import mixwell as pm
+from mixwell.api.scripts import run_script
 from mixwell.bugs.datafiles import read_bugs_data
-from mixwell.cli.jags import jags
 
 TOLERANCE = 0.15
 # JAGS takes minutes over these, so its rate is measured on a tenth of their updates.
@@ -57,8 +56,7 @@ def with_jags(script):
 
 
 def with_mixwell(script):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        jags(script, seed=1)
+    run_script(script, seed=1, progressbar=False)
 
 
 def benchmark_values(script, names):

@@ -155,7 +155,9 @@ def files(make, size):
 
 def jags(folder, commands, processes=2):
     for k in range(processes):
-        head = 'load glm\nmodel in "m"\ndata in "d"\ncompile, nchains(2)\ninits in "i"\ninitialize\n'
+        head = (
+            'load glm\nmodel in "m"\ndata in "d"\ncompile, nchains(2)\ninits in "i"\ninitialize\n'
+        )
         (folder / f"s{k}").write_text(head + commands.replace("STEM", f"c{k}"))
 
     def run():

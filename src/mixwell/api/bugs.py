@@ -8,7 +8,6 @@ import numpy as np
 
 from mixwell.errors import ModelError, suggests_keywords
 from mixwell.model import Model
-from mixwell.results.trace import draws_group
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 
 __all__ = ["dic", "from_bugs"]
@@ -56,15 +55,28 @@ class Dic(NamedTuple):
     penalty: float
     dic: float
 
+    @classmethod
+    def of(cls, deviance: np.ndarray) -> "Dic":
+        mean, penalty = float(deviance.mean()), float(deviance.var(ddof=1)) / 2
+        return cls(mean, penalty, mean + penalty)
 
-def dic(trace: Any) -> Dic:
-    """The deviance information criterion of a BUGS model, whose trace has recorded `deviance`.
+    def __str__(self) -> str:
+        return "Mean deviance {:.2f}, penalty (half its variance) {:.2f}, DIC {:.2f}".format(*self)
+
+
+@suggests_keywords
+def dic(trace: Any, *, model: Model | None = None) -> Dic:
+    """The deviance information criterion of a BUGS model.
 
     The penalty is half the deviance's variance (Gelman et al. 2004), as R2jags has it.
+    `model` is needed unless `trace` has recorded `deviance`.
     """
-    draws = draws_group(trace)
-    if "deviance" not in draws:
-        raise ModelError("the trace has no deviance: sample with var_names=[..., 'deviance']")
-    deviance = np.asarray(draws["deviance"])
-    mean, penalty = float(deviance.mean()), float(deviance.var(ddof=1)) / 2
-    return Dic(mean, penalty, mean + penalty)
+    # These import xarray, which a script does without.
+    from mixwell.api.predictive import compute_deterministics
+    from mixwell.results.trace import draws_group
+
+    if "deviance" not in (draws := draws_group(trace)):
+        if model is None:
+            raise ModelError("the trace has no deviance: pass the BUGS model as `model=`")
+        draws = compute_deterministics(trace, var_names="deviance", model=model, progressbar=False)
+    return Dic.of(np.asarray(draws["deviance"]))

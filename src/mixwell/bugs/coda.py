@@ -1,8 +1,9 @@
 """Draws in the CODA format, which R's coda package reads with `read.openbugs(stem)`."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,13 @@ def write_series(stem: str | os.PathLike[str], series: Iterable[Series], chains:
             for output, values in zip(outputs, draws, strict=True):
                 text = templates[iterations] % tuple(values.tolist())
                 output.write(text.replace("nan", "NA").replace("inf", "Inf"))
+
+
+def write_tables(stem: str, rows: Sequence[tuple[str, np.ndarray]], chains: int) -> None:
+    """Write `<stem>table1.txt`, … from names, each with one number for each chain."""
+    for chain in range(chains):
+        lines = [f"{name} {values[chain]:.9g}\n" for name, values in rows]
+        Path(f"{stem}table{chain + 1}.txt").write_text("".join(lines), encoding="utf-8")
 
 
 def write_coda(

@@ -96,7 +96,7 @@ class Scope(Evaluator):
                 )
             return Array(name, shape or values.shape, values.flatten())
         if name not in self.statements:
-            hint = suggestion(name, [*self.data, *self.statements])
+            hint = suggestion(name, {**self.data, **self.statements})
             raise reference.place.error(f"{name} is neither data nor defined by the model. {hint}")
         shape = shape or self._inferred_shape(name)
         check_size(reference, math.prod(shape))
