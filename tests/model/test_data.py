@@ -62,6 +62,12 @@ def test_a_container_may_come_first_in_arithmetic(container):
     np.testing.assert_allclose((CONTAINERS[container]([1, 2]) * b).eval({b: 3.0}), [3, 6])
 
 
+@pytest.mark.parametrize("container", ["xarray", "polars", "masked"])
+def test_a_container_that_cannot_come_first_gets_advice(container):
+    with pytest.raises((TypeError, AttributeError), match="as_tensor"), pm.Model():
+        CONTAINERS[container]([1, 2]) * pm.Flat("b")
+
+
 def test_tables_are_matrices():
     table = {"a": [1.0, 2.0], "b": [True, False]}
     for X in (pd.DataFrame(table), pl.DataFrame(table), np.asfortranarray([[1, 1], [2, 0]])):
@@ -72,6 +78,10 @@ def test_an_xarray_is_matched_to_dims_by_name():
     y = xr.DataArray([[1.0, 2.0], [3.0, 4.0]], dims=("b", "a"))
     with pm.Model() as model:
         pm.Normal("y", observed=y, dims=("a", "b"))
+        x = pm.Data("x", y, dims=("a", "b"))
+        np.testing.assert_array_equal(x.eval(), y.values.T)
+        pm.set_data({"x": 2 * y})
+        np.testing.assert_array_equal(x.eval(), 2 * y.values.T)
     np.testing.assert_array_equal(model.freeze().observed["y"].value, y.values.T)
 
 

@@ -1,12 +1,9 @@
-import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 import mixwell as pm
 from mixwell.results.trace import group
-
-matplotlib.use("agg")
-import matplotlib.pyplot as plt
 
 RNG = np.random.default_rng(0)
 DIVERGING = np.arange(400).reshape(2, 200) % 100 == 7
@@ -19,6 +16,7 @@ TRACE = pm.Trace.of_groups(
                 "k": RNG.poisson(2, (2, 200)),
                 "flag": RNG.random((2, 200)) < 0.3,
                 "fixed": np.ones((2, 200)),
+                "rounded": 1 + 2e-16 * RNG.integers(3, size=(2, 200)),
             },
             {"b": ["side"]},
             {"side": ["left", "right"]},
@@ -28,12 +26,6 @@ TRACE = pm.Trace.of_groups(
         "observed_data": group({"y": np.array([0, 0, 0, 2])}, {}, {}, sampled=False),
     }
 )
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.mark.parametrize("name", ["trace", "posterior", "autocorr", "pair", "forest", "ppc"])
@@ -75,6 +67,17 @@ def test_a_predictive_check_of_counts_shows_their_shares():
 
 
 def test_too_many_panels_are_cut_with_a_warning():
-    many = group({"x": RNG.normal(size=(1, 20, 300))}, {}, {})
-    with pytest.warns(UserWarning, match="first 24 of 300"):
-        assert len(pm.plot_autocorr(many)) == 24
+    many = group({"x": RNG.normal(size=(1, 20, 300)), "last": RNG.normal(size=(1, 20))}, {}, {})
+    with pytest.warns(UserWarning, match="24 of 301"):
+        titles = [panel.get_title() for panel in pm.plot_autocorr(many)]
+    assert titles == [*(f"x[{i}]" for i in range(23)), "last"]
+
+
+def test_the_path_of_a_long_chain_keeps_its_extremes():
+    draws = RNG.normal(size=(1, 50_001))
+    path = pm.plot_trace(group({"x": draws}, {}, {}))[0, 1].lines[0].get_ydata()
+    assert len(path) < 5000 and (path.min(), path.max()) == (draws.min(), draws.max())
+
+
+def test_another_group_can_be_plotted():
+    assert len(pm.plot_posterior(TRACE, group="posterior_predictive")) == 4

@@ -8,6 +8,7 @@ from arviz_stats.base import array_stats as arviz
 
 import mixwell as pm
 from mixwell.results.checks import find_problems
+from mixwell.results.weights import smooth
 
 
 def autoregression(coefficient, shape, seed=0):
@@ -121,3 +122,28 @@ def test_divergences_are_traced_to_a_variable():
         pm.Normal("free", shape=3)
         pm.Potential("wall", pm.math.where(pm.Normal("walled") > -1.5, 0, -np.inf))
         pm.sample(random_seed=1)
+
+
+def test_a_summary_prints_every_column_with_few_digits(trace):
+    heading, row = (line.split() for line in repr(pm.summary(trace)).splitlines()[:2])
+    assert heading == list(pm.summary(trace).columns) and max(map(len, row[1:])) <= 7
+
+
+@pytest.mark.parametrize("statistic", [pm.hdi, pm.ess, pm.rhat, pm.mcse, pm.autocorr])
+def test_pooled_draws_are_not_taken_for_chains(trace, statistic):
+    with pytest.raises(ValueError, match="4000 chains of 2 draws"):
+        statistic(trace["x"])
+
+
+def test_draws_with_some_nan_have_no_statistics():
+    draws = autoregression(0, (4, 100))
+    draws[0, :3] = np.nan
+    assert pm.summary(xr.DataArray(draws, dims=("chain", "draw"))).isna().all(axis=None)
+
+
+@pytest.mark.parametrize("spread", [0.1, 1.0, 4.0])
+def test_smoothed_weights_agree_with_arviz(spread):
+    logs = spread * np.random.default_rng(0).normal(size=(5, 1000))
+    expected, shapes = arviz.psislw(-logs, r_eff=0.7, axis=-1)
+    np.testing.assert_allclose(smooth(logs, 0.7), shapes, atol=0.03)
+    np.testing.assert_allclose(np.exp(logs), np.exp(expected), rtol=0.05)

@@ -1,17 +1,14 @@
 """Views of a model that need no sampling: its curvature and its diagram."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mixwell.errors import ModelError, suggestion, suggests_keywords
-from mixwell.graph import Node
-from mixwell.model import Model, current_model
-
-__all__ = ["find_hessian", "model_to_graphviz"]
+from mixwell.model import Model, Names, current_model, names_of
 
 # The step of a difference, in conditional standard deviations. Its error is the fourth power.
 _STEP = 1e-3
@@ -41,19 +38,19 @@ def _column(slope: Callable[[np.ndarray], np.ndarray], x: np.ndarray, i: int) ->
 @suggests_keywords
 def find_hessian(
     point: Mapping[Any, Any],
-    vars: Sequence[Node | str] | Node | str | None = None,
+    vars: Names = None,
     model: Model | None = None,
     negate_output: bool = True,
 ) -> np.ndarray:
-    """Minus the second derivatives of the joint log density, in the variables' own units.
+    """Minus the second derivatives of the joint log density at `point`, in the variables' own units.
 
     At the mode, its inverse is the covariance of the Laplace approximation. The rows follow `vars`,
     by default every continuous unknown, each flattened. They are differences of the exact gradient.
+    Without `negate_output` they keep their own sign.
     """
     density = current_model(model).density()
     known = [unknown.name for unknown in density.continuous]
-    chosen = known if vars is None else [vars] if isinstance(vars, str | Node) else vars
-    names = [str(v.name if isinstance(v, Node) else v) for v in chosen]
+    names = known if vars is None else names_of(vars)
     for name in names:
         if name not in known:
             raise ModelError(f"{name!r} is not a continuous unknown. {suggestion(name, known)}")
@@ -85,14 +82,15 @@ def find_hessian(
 def model_to_graphviz(
     model: Model | None = None,
     *,
-    var_names: Iterable[str] | None = None,
+    var_names: Names = None,
     save: str | os.PathLike[str] | None = None,
     graph_attr: Mapping[str, Any] | None = None,
 ) -> Any:
     """The model as a `graphviz.Digraph`, which a notebook shows as a diagram.
 
     `var_names` limits it to those variables and their ancestors. `save` also writes it to a file,
-    in the format of its suffix. Showing or saving it needs Graphviz's program `dot`.
+    in the format of its suffix. Showing or saving it needs Graphviz's program `dot`, to which
+    `graph_attr` goes.
     """
     graph = current_model(model).to_graphviz(var_names=var_names, graph_attr=graph_attr)
     if save is not None:

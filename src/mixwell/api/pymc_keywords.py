@@ -1,10 +1,11 @@
 """The keywords of PyMC's `sample` that mixwell has no use of its own for."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from mixwell.api.comparison import compute_log_likelihood
-from mixwell.errors import refuse_keywords
+from mixwell.errors import ModelError, refuse_keywords
 from mixwell.model import Model
 from mixwell.results import Trace
 
@@ -43,5 +44,9 @@ class PymcKeywords:
     def finish(self, trace: Trace, model: Model) -> Trace:
         if self.log_likelihood:
             names = None if self.log_likelihood is True else self.log_likelihood
-            compute_log_likelihood(trace, var_names=names, model=model, progressbar=False)
+            try:
+                compute_log_likelihood(trace, var_names=names, model=model, progressbar=False)
+            except ModelError as error:
+                # Raising would lose the draws.
+                warnings.warn(f"The trace has no log likelihood: {error}", stacklevel=3)
         return trace

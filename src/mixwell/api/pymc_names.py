@@ -73,12 +73,13 @@ _LACKING = {
         convert_observed_data logprob SymbolicRandomVariable guess_scaling trace_cov
     """,
     "Use pm.logp on each variable.": "compute_log_prior",
-    "Use SciPy's quantile functions.": "icdf find_constrained_prior",
+    "Use SciPy's quantile functions.": "find_constrained_prior",
     "ArviZ's function of that name accepts a Trace.": """
-        plot_energy plot_rank plot_compare plot_dist plot_kde plot_hdi plot_khat plot_loo_pit
+        plot_energy plot_rank plot_dist plot_kde plot_hdi plot_loo_pit
         plot_ess plot_mcse plot_parallel plot_violin plot_density plot_bpv bfmi loo_pit r2_score
         extract stats
     """,
+    "ArviZ's function of that name accepts what pm.compare or pm.loo gives.": "plot_compare plot_khat",
     "Give its log density to pm.CustomDist or pm.Potential.": """
         PolyaGamma Simulator Continuous Discrete Distribution
     """,

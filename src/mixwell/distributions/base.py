@@ -119,6 +119,14 @@ class Distribution:
         """Conditions that tie the parameters together, each under the words that state it."""
         return {}
 
+    def marginal(self, kept: np.ndarray) -> Distribution:
+        """The distribution of the elements of a vector at the positions `kept`."""
+        raise ModelError(f"a part of a {type(self).__name__} vector has no density in closed form")
+
+    def from_latents(self, latent: Callable[[str, Distribution], Node]) -> Node:
+        """A value with point masses, made of unknowns `latent(suffix, prior)` that have none."""
+        raise ModelError(f"{type(self).__name__} can't be imputed, since it has point masses")
+
     def published(self, variable: Node, record: Callable[[str, Node], Node]) -> Any:
         """What `pm.<Family>(name, ...)` returns. `record(suffix, x)` puts x in the trace too."""
         return variable

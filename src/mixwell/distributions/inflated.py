@@ -1,5 +1,6 @@
 """Distributions with extra zeros. `psi` is always the weight of the other component."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import inf
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions.base import Distribution, smaller_tail
-from mixwell.distributions.counts import Binomial, NegativeBinomial, Poisson
+from mixwell.distributions.counts import Bernoulli, Binomial, NegativeBinomial, Poisson
 from mixwell.distributions.domains import (
     Domain,
     count,
@@ -55,6 +56,9 @@ class _Hurdle(_ZeroInflated):
     @property
     def has_atoms(self) -> bool:
         return not self.base.is_discrete
+
+    def from_latents(self, latent: Callable[[str, Distribution], Node]) -> Node:
+        return latent("nonzero", Bernoulli(self.psi)) * latent("positive", self.base)
 
     def log_density(self, x: Node) -> Node:
         drawn = self.base.log_density(x) + mw.log(self.psi)

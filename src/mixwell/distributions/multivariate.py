@@ -1,5 +1,6 @@
 """Distributions of vectors and matrices that are built on the normal."""
 
+import copy
 import math
 from typing import Any
 
@@ -49,6 +50,17 @@ class _Elliptical(Distribution):
         if self.form != "chol":
             return {}
         return {"a positive diagonal in chol": mw.all(mw.diagonal(self.chol) > 0, -1)}
+
+    def marginal(self, kept: np.ndarray) -> Distribution:
+        part = copy.copy(self)
+        spread = vars(part).pop(self.form)
+        if self.form == "tau":
+            spread = mw.matrix_inverse(spread)
+        elif self.form == "chol":
+            spread = mw.tril(spread) @ mw.tril(spread).mT
+        vars(part).update(mu=self.mu[..., kept], cov=spread[..., kept[:, None], kept])
+        part.form, part.declared_shape = "cov", None
+        return part
 
     def distance_and_log_scale(self, x: Node) -> tuple[Node, Node]:
         """The squared Mahalanobis distance, and half the log determinant of the covariance."""

@@ -183,6 +183,9 @@ class Censored(_Restricted):
     def relations(self) -> dict[str, Node]:
         return {"lower to be less than upper": self.lower < self.upper}
 
+    def from_latents(self, latent: Callable[[str, Distribution], Node]) -> Node:
+        return mw.clip(latent("uncensored", self.base), self.lower, self.upper)
+
     def _log_mass_at_lower(self) -> Node:
         return self.base.log_tails_anywhere(self.lower)[0]
 

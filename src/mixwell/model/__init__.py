@@ -3,6 +3,7 @@
 from mixwell.model.data import Data, set_data, shared
 from mixwell.model.joint import Factor, Joint, Unknown
 from mixwell.model.model import Model, current_model
+from mixwell.model.names import Names, name_of, names_of
 from mixwell.model.variables import Deterministic, Family, Potential
 
 __all__ = [
@@ -12,9 +13,12 @@ __all__ = [
     "Family",
     "Joint",
     "Model",
+    "Names",
     "Potential",
     "Unknown",
     "current_model",
+    "name_of",
+    "names_of",
     "set_data",
     "shared",
 ]

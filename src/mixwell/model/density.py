@@ -1,5 +1,6 @@
 """The joint log density in the variables' own units, compiled."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from mixwell.model.joint import Joint, guarded
 
 
 class Density:
+    """Called with a point, gives the log density and the gradient in each continuous unknown."""
+
     def __init__(self, joint: Joint) -> None:
         self.joint = joint
         factors = joint.all_factors()
@@ -21,15 +24,21 @@ class Density:
         self.inputs = Port.packed([unknown.node for unknown in joint.unknowns])
         self.outputs = Port.packed([self.logp, *gradient(total, [u.node for u in self.continuous])])
         self.function = Function(Port(reads=self.inputs), Port(writes=self.outputs))
+        self._seconds = 0.0
 
     def __call__(self, point: Mapping[Any, Any]) -> tuple[float, dict[str, np.ndarray]]:
         values = self.joint.checked_point(point)
         if missing := [u.name for u in self.joint.unknowns if u.name not in values]:
             raise ModelError(f"the point has no value for {', '.join(map(repr, missing))}")
-        given, result = (padded_zeros(Port.size(side)) for side in (self.inputs, self.outputs))
+        given, result = (padded_zeros(Port.size(side[-1:])) for side in (self.inputs, self.outputs))
         for unknown, (node, offset) in zip(self.joint.unknowns, self.inputs, strict=True):
             given[offset : offset + node.size] = values[unknown.name].ravel()
-        if self.function(given, result) and result[0] != -np.inf:
+        began = time.perf_counter()
+        failed = self.function(given, result)
+        self._seconds += time.perf_counter() - began
+        if self._seconds > self.function.seconds_to_optimise:
+            self.function.optimise()
+        if failed and result[0] != -np.inf:
             # The interpreter says which index was out of range.
             evaluate([self.logp], {u.node: values[u.name] for u in self.joint.unknowns})
         gradients = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -11,6 +12,7 @@ from mixwell.distributions import Distribution
 from mixwell.errors import ModelError
 from mixwell.graph import Node, ancestors
 from mixwell.graph.node import DATA, PLACEHOLDER, current_lengths, length
+from mixwell.model.names import Names
 
 if TYPE_CHECKING:
     from mixwell.model.model import Model
@@ -130,7 +132,7 @@ _NODE_STYLES = {
 }
 
 
-def as_graphviz(model: Model, var_names: Iterable[str] | None, graph_attr: Any) -> Any:
+def as_graphviz(model: Model, var_names: Names, graph_attr: Any) -> Any:
     """Variables of one shape share a plate. With `var_names`: those and their ancestors."""
     import graphviz
 
@@ -140,7 +142,7 @@ def as_graphviz(model: Model, var_names: Iterable[str] | None, graph_attr: Any) 
         if leaf.name:
             edges += [(leaf.name, child) for child in _parents(model, [values])]
     if var_names is not None:
-        shown = {model[name].name for name in var_names}
+        shown = set(model.chosen(var_names))
         for parent, child in reversed(edges):
             if child in shown:
                 shown.add(parent)
@@ -149,12 +151,15 @@ def as_graphviz(model: Model, var_names: Iterable[str] | None, graph_attr: Any) 
     # Names go in labels only, where DOT gives no meaning to a colon.
     keys = {name: f"n{number}" for number, name in enumerate(entries)}
     graph = graphviz.Digraph(graph_attr=graph_attr)
-    for number, axes in enumerate(dict.fromkeys(entry.axes for entry in entries.values())):
+    plates = defaultdict(list)
+    for entry in entries.values():
+        plates[entry.axes].append(entry)
+    for number, (axes, members) in enumerate(plates.items()):
         with graph.subgraph(name=f"cluster{number}" if axes else None) as plate:
             if axes:
                 caption = graphviz.escape(_axes_text(axes))
                 plate.attr(label=caption, labeljust="r", labelloc="b", style="rounded")
-            for entry in (entry for entry in entries.values() if entry.axes == axes):
+            for entry in members:
                 family = entry.distribution and f"~ {type(entry.distribution).__name__}"
                 text = f"{graphviz.escape(entry.name)}\n{family or entry.role}"
                 plate.node(keys[entry.name], graphviz.nohtml(text), **_NODE_STYLES[entry.role])

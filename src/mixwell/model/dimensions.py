@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mixwell.errors import ModelError, suggestion
 from mixwell.graph import Node, Shape, constant
@@ -26,11 +25,20 @@ def as_dims(dims: Dims) -> DimNames | None:
     return names
 
 
+def in_order(values: Any, dims: DimNames | None) -> Any:
+    """Data with its axes in the order of `dims`, if it is an xarray that names them so."""
+    if dims and hasattr(type(values), "dims") and set(values.dims) == set(dims):
+        return values.transpose(*dims)
+    return values
+
+
 def as_labels(dim: str, values: Any) -> np.ndarray:
     if isinstance(values, str) or not np.iterable(values) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"the coords of {dim!r} must be a sequence of labels, got {values!r}")
     if hasattr(values, "__array__"):
         return np.array(values)
+    import pandas as pd
+
     return pd.Index(list(values), tupleize_cols=False).to_numpy()
 
 
@@ -50,7 +58,10 @@ class Dimensions:
 
     @property
     def dim_lengths(self) -> dict[str, Any]:
-        return {dim: len(labels) for dim, labels in self.coords.items()} | self._resizable
+        return {dim: self.length_of(dim) for dim in self.coords}
+
+    def length_of(self, dim: str) -> Any:
+        return self._resizable.get(dim, len(self.coords[dim]))
 
     def add_coord(self, name: str, values: Any = None, *, length: int | None = None) -> None:
         """Add a dimension with these labels, or one of this length with the labels 0, 1, …"""
@@ -60,7 +71,7 @@ class Dimensions:
             raise ModelError(f"{name!r} can't name a dimension: the name is taken")
         if values is None and length is None:
             raise TypeError(f"the dimension {name!r} needs its labels or a `length`")
-        labels = as_labels(name, range(length or 0) if values is None else values)
+        labels = as_labels(name, np.arange(length or 0) if values is None else values)
         if name in self.coords and not np.array_equal(labels, self.coords[name]):
             raise ModelError(f"the dimension {name!r} has other labels already: see set_dim")
         self.coords[name] = labels
@@ -73,7 +84,7 @@ class Dimensions:
         if dim not in self._resizable:
             self._resizable[dim] = data(dim, len(self.coords[dim]))
 
-    def relabelled(self, dim: str, length: int | None, values: Any) -> np.ndarray:
+    def _relabelled(self, dim: str, length: int | None, values: Any) -> np.ndarray:
         """The labels that a dimension would have after a change, if the change is allowed."""
         self._require(dim)
         if values is None:
@@ -83,9 +94,26 @@ class Dimensions:
             raise ModelError(f"the dimension {dim!r} has length {length}, but {len(labels)} labels")
         return labels
 
+    def labels_for(
+        self, shapes: Mapping[str, Shape], coords: Mapping[str, Any]
+    ) -> dict[str, np.ndarray]:
+        """The labels of the dimensions that change, were variables to take these shapes."""
+        lengths: dict[str, tuple[int, str]] = {}
+        for name, shape in shapes.items():
+            for dim, n in zip(self.dims.get(name, ()), shape, strict=False):
+                if dim and lengths.setdefault(dim, (n, name))[0] != n:
+                    raise ModelError(
+                        f"{name!r} has length {n} along {dim!r}, "
+                        f"but {lengths[dim][1]!r} has length {lengths[dim][0]}"
+                    )
+        return {
+            dim: self._relabelled(dim, lengths[dim][0] if dim in lengths else None, coords.get(dim))
+            for dim in [*lengths, *coords]
+        }
+
     def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
         """Change a dimension's length and labels. Without labels, a new length counts from 0."""
-        self.coords[name] = self.relabelled(name, new_length, coord_values)
+        self.coords[name] = self._relabelled(name, new_length, coord_values)
         if name in self._resizable:
             replace_data(self._resizable[name], constant(new_length))
 
@@ -95,10 +123,10 @@ class Dimensions:
 
     def shape_of(self, dims: Sequence[str | None], implied: Sequence[Any] = ()) -> tuple[Any, ...]:
         """The lengths of dimensions. Those of new or nameless ones come from the `implied` shape."""
-        lengths, shape = self.dim_lengths, []
+        shape = []
         for axis, dim in enumerate(dims, -len(dims)):
-            if dim in lengths:
-                shape.append(lengths[dim])
+            if dim in self.coords:
+                shape.append(self.length_of(dim))
             elif -axis <= len(implied):
                 shape.append(implied[axis])
             else:

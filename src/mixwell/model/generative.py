@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from typing import Any
 
+import numpy as np
+
+import mixwell.math as mw
 from mixwell.distributions import Distribution
 from mixwell.distributions.transforms import Transform
 from mixwell.errors import ModelError, blaming
@@ -28,6 +31,12 @@ class Variable(Tag):
     part: Node | None = None
 
 
+def _recipe(leaf: Node) -> Variable:
+    """A distribution that was used as an expression has a plainer tag."""
+    tag = leaf.attrs[0]
+    return tag if isinstance(tag, Variable) else Variable(tag.name, tag.kind, about=tag.about)
+
+
 def lengths_now(shape: tuple[Any, ...]) -> Shape:
     return declared_shape([as_node(n) for n in shape])
 
@@ -47,12 +56,12 @@ def _drawn_shape(tag: Variable, distribution: Distribution, spread_over: Shape) 
 def _sources(node: Node) -> list[Node]:
     if node.op is not PLACEHOLDER:
         return [] if node.value is not None else list(node.args)
-    tag = node.attrs[0]
-    if getattr(tag, "part", None) is not None:
+    tag = _recipe(node)
+    if tag.part is not None:
         return [*node.args, tag.part]
     if tag.about is None:
         raise ModelError(f"{node.name!r} has no distribution to draw from")
-    spread = [n for n in getattr(tag, "spread_over", ()) if isinstance(n, Node)]
+    spread = [n for n in tag.spread_over if isinstance(n, Node)]
     return [*node.args, *tag.about.nodes(), *spread]
 
 
@@ -73,41 +82,42 @@ def lineage(
     return list(TopologicalSorter(graph).static_order())
 
 
-def generative(outputs: Mapping[str, Node], given: Mapping[Node, Node] | None = None) -> Joint:
+def generative(
+    outputs: Mapping[str, Node],
+    given: Mapping[Node, Node] | None = None,
+    partly_given: Mapping[Node, tuple[np.ndarray, Node]] | None = None,
+) -> Joint:
     """The outputs with today's data, and as `unknowns` the variables to draw in order to get them.
 
     `given` replaces variables or deterministics, whose own ancestors are then not needed.
+    `partly_given` has a mask of a variable's elements to draw, and what replaces the others.
     """
-    given = given or {}
+    given, partly_given = given or {}, partly_given or {}
     rebuild = Substitution(given, visit=frozen)
     needed, unknowns = set(lineage(outputs.values(), given)), []
     complete: set[Node] = set()
     for leaf in lineage(outputs.values(), given, shapes=True):
         if leaf.op is not PLACEHOLDER or leaf in given:
             continue
-        tag = leaf.attrs[0]
+        tag = _recipe(leaf)
         with blaming(tag.name):
-            if getattr(tag, "part", None) is not None:
+            if tag.part is not None:
                 rebuild.rebuilt[leaf] = rebuild(tag.part)
                 continue
             distribution = tag.about.map(rebuild)
-            if getattr(tag, "parameter_shape", None) is not None:
+            if tag.parameter_shape is not None:
                 spread = declared_shape([rebuild(as_node(n)) for n in tag.spread_over])
                 shape = _drawn_shape(tag, distribution, spread)
                 rebuild.rebuilt[leaf] = placeholder(tag.name, shape, tag.kind)
-            if leaf in needed and rebuild(leaf).size:
+            if leaf in needed and (drawn := rebuild(leaf)).size:
                 distribution.validate()
-                distribution.check_fits(rebuild(leaf).shape, "it is shaped")
+                distribution.check_fits(drawn.shape, "it is shaped")
                 refuse_missing(distribution.nodes(), complete)
-                constraint = getattr(tag, "constraint", None)
-                unknowns.append(
-                    Unknown(
-                        tag.name,
-                        rebuild(leaf),
-                        distribution,
-                        constraint and constraint.map(rebuild),
-                    )
-                )
+                constraint = tag.constraint and tag.constraint.map(rebuild)
+                unknowns.append(Unknown(tag.name, drawn, distribution, constraint))
+                if leaf in partly_given:
+                    mask, others = partly_given[leaf]
+                    rebuild.rebuilt[leaf] = mw.where(mask, drawn, others)
     frozen_outputs = {}
     for name, node in outputs.items():
         with blaming(name):

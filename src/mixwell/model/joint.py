@@ -13,10 +13,11 @@ import mixwell.math as mw
 from mixwell.distributions import Distribution, transforms
 from mixwell.distributions.transforms import Transform
 from mixwell.errors import ModelError, blaming, suggestion
-from mixwell.graph import Node, as_node, constant
+from mixwell.graph import Node, Shape, as_node, constant
 from mixwell.graph import elementwise as ew
 from mixwell.graph.arrays import float_array
 from mixwell.graph.node import current_lengths
+from mixwell.model.names import name_of
 
 Rebuild = Callable[[Node], Node]
 
@@ -34,6 +35,8 @@ class Unknown:
     initval: Any = None
     # Set for a kernel that moves the value itself. Constraints are then tested instead.
     in_own_units: bool = False
+    # For a part of a larger output: that output's name, and the flat position there of each element.
+    within: tuple[str, np.ndarray] | None = None
 
     @property
     def is_discrete(self) -> bool:
@@ -65,13 +68,17 @@ class Unknown:
         return Factor(self.name, self.prior, self.node, is_prior=True, constraint=self.transform)
 
     def checked_value(self, value: Any) -> np.ndarray:
-        """A user's value for this variable, in its shape."""
-        with blaming(self.name):
-            array, shape = float_array(value)[0], self.node.lengths
-            try:
-                return np.broadcast_to(array, shape)
-            except ValueError:
-                raise ModelError(f"it is shaped {shape}, but its value {array.shape}") from None
+        return _shaped(self.name, value, self.node.lengths)
+
+
+def _shaped(name: str, value: Any, shape: Shape) -> np.ndarray:
+    """A user's value for a variable, stretched to its shape."""
+    with blaming(name):
+        array = float_array(value)[0]
+        try:
+            return array if array.shape == shape else np.broadcast_to(array, shape)
+        except ValueError:
+            raise ModelError(f"it is shaped {shape}, but its value {array.shape}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,15 +193,21 @@ class Joint:
         return [unknown.prior_factor() for unknown in self.unknowns] + self.factors
 
     def checked_point(self, point: Mapping[Any, Any]) -> dict[str, np.ndarray]:
-        """Values of unknowns, given by name or by variable. Those of other outputs are dropped."""
-        unknowns = {unknown.name: unknown for unknown in self.unknowns}
-        checked = {}
-        for key, value in point.items():
-            name = key.name if isinstance(key, Node) else key
-            if name in unknowns:
-                checked[name] = unknowns[name].checked_value(value)
-            elif name not in self.outputs:
-                raise ModelError(
-                    f"the model has no unknown {name!r}. {suggestion(str(name), unknowns)}"
-                )
+        """Values of unknowns, given by name, by variable, or within a larger output.
+
+        The values of other outputs are dropped.
+        """
+        given, checked = {name_of(key): value for key, value in point.items()}, {}
+        for unknown in self.unknowns:
+            name, (whole, positions) = unknown.name, unknown.within or ("", None)
+            if name in given:
+                checked[name] = unknown.checked_value(given[name])
+            elif whole in given and whole in self.outputs:
+                own = _shaped(whole, given[whole], self.outputs[whole].shape).ravel()[positions]
+                if not np.isnan(own).any():
+                    checked[name] = own
+        for name in given:
+            if name not in checked and name not in self.outputs:
+                hint = suggestion(name, [unknown.name for unknown in self.unknowns])
+                raise ModelError(f"the model has no unknown {name!r}. {hint}")
         return checked

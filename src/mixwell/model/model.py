@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
 
 from mixwell.errors import ModelError, blaming, refuse_keywords, suggestion
-from mixwell.graph import Node, Substitution, ancestors, placeholders
+from mixwell.graph import Node, Shape, Substitution, ancestors, placeholders
 from mixwell.graph.arrays import row_listener
 from mixwell.graph.interpret import frozen
-from mixwell.graph.node import DATA, PLACEHOLDER, current_lengths
+from mixwell.graph.node import DATA, PLACEHOLDER, current_lengths, replace_data
 from mixwell.model import describe
 from mixwell.model.density import Density
-from mixwell.model.dimensions import Dimensions, Dims, as_dims
+from mixwell.model.dimensions import Dimensions, Dims, as_dims, in_order
 from mixwell.model.generative import generative
-from mixwell.model.inputs import RowLabels, refuse_missing
+from mixwell.model.inputs import (
+    RowLabels,
+    explain_foreign_operator,
+    new_contents,
+    refuse_missing,
+    today,
+)
 from mixwell.model.joint import Factor, Joint, Unknown
+from mixwell.model.names import Names, name_of, names_of
 
 _open_models: ContextVar[tuple[Model, ...]] = ContextVar("open_models", default=())
 
@@ -69,7 +77,10 @@ class Model(Dimensions):
         self.observations: dict[Node, Node] = {}
         # For data with missing values: the data, and where they were when the model was built.
         self.gaps: dict[str, tuple[Node, np.ndarray]] = {}
+        # For an observed variable that is several factors: how their joined terms are arranged.
+        self.likelihood_order: dict[str, np.ndarray] = {}
         self.row_labels = RowLabels()
+        self._built_shapes: dict[str, Shape] = {}
         self._complete: set[Node] = set()
         self._density: tuple[list[Node], list[Any], Density] | None = None
         self.add_coords(coords or {})
@@ -78,8 +89,10 @@ class Model(Dimensions):
         _set_open_models((*_open_models.get(), self))
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         _set_open_models(_open_models.get()[:-1])
+        if error is not None:
+            explain_foreign_operator(error)
 
     def __repr__(self) -> str:
         return describe.as_text(self)
@@ -89,7 +102,7 @@ class Model(Dimensions):
     def _repr_html_(self) -> str:
         return describe.as_html(self)
 
-    def to_graphviz(self, *, var_names: Iterable[str] | None = None, graph_attr: Any = None) -> Any:
+    def to_graphviz(self, *, var_names: Names = None, graph_attr: Any = None) -> Any:
         """The model as a `graphviz.Digraph`, which a notebook shows as a diagram."""
         return describe.as_graphviz(self, var_names, graph_attr)
 
@@ -110,6 +123,15 @@ class Model(Dimensions):
 
     def __contains__(self, name: str) -> bool:
         return name in self.named_vars
+
+    def chosen(self, variables: Names) -> dict[str, Node]:
+        """The variables that a user has asked for, by name."""
+        names = names_of(variables)
+        for name in names:
+            if name not in self:
+                hint = suggestion(name, self.named_vars)
+                raise ModelError(f"the model has no variable {name!r}. {hint}")
+        return {name: self[name] for name in names}
 
     @property
     def free_RVs(self) -> list[Node]:  # noqa: N802
@@ -164,12 +186,46 @@ class Model(Dimensions):
                     outdated.add(f"{name}_observed")
         return [leaf for leaf in self.observations if leaf.name and leaf.name not in outdated]
 
+    def before_data(self) -> Model:
+        """The model to draw the prior from. A front end that makes data constants overrides it."""
+        return self
+
     def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
         """Replace the contents of one `pm.Data`, as `pm.set_data` does."""
-        # That module imports this one.
-        from mixwell.model.data import set_data
+        self.replace_data({name: values}, coords or {})
 
-        set_data({name: values}, self, coords=coords)
+    def replace_data(self, new_data: Mapping[Any, Any], coords: Mapping[str, Any]) -> None:
+        """What `pm.set_data` does. Everything is checked before anything changes."""
+        leaves = {name_of(node): node for node in self.data_vars}
+        contents = {}
+        for name, value in zip(names_of(new_data), new_data.values(), strict=True):
+            if name not in leaves:
+                hint = suggestion(name, leaves)
+                raise ModelError(f"the model has no pm.Data named {name!r}. {hint}")
+            with self:
+                contents[name] = new_contents(leaves[name], in_order(value, self.dims.get(name)))
+        labels = self.labels_for({name: new.lengths for name, new in contents.items()}, coords)
+        for name, new in contents.items():
+            self._built_shapes.setdefault(name, current_lengths(leaves[name]))
+            replace_data(leaves[name], new)
+        for dim, values in labels.items():
+            self.set_dim(dim, len(values), values)
+
+    @contextmanager
+    def recalling_new_shapes(self) -> Iterator[None]:
+        """Add to a complaint about shapes which data have been resized, as the likely cause."""
+        try:
+            yield
+        except ModelError as error:
+            changes = [
+                f"{name!r} from {before} to {now}"
+                for name, before in self._built_shapes.items()
+                if (now := current_lengths(self[name])) != before
+            ]
+            if changes and "shape" in str(error):
+                advice = "Set the data that goes with it too, or set it back"
+                error.args = (f"{error}. pm.set_data has resized {', '.join(changes)}. {advice}",)
+            raise
 
     def check_name(self, name: str) -> None:
         if not isinstance(name, str) or not name:
@@ -179,10 +235,10 @@ class Model(Dimensions):
             )
         if name in self.named_vars:
             raise ModelError(f"the model already has a variable named {name!r}")
-        if name in ("chain", "draw") or name in self.coords or "/" in name:
-            raise ModelError(
-                f"{name!r} can't name a variable: it names a dimension, or holds a '/'"
-            )
+        if name in ("chain", "draw") or name in self.coords:
+            raise ModelError(f"{name!r} can't name a variable, since it names a dimension")
+        if "/" in name:
+            raise ModelError(f"{name!r} can't name a variable: in a trace, '/' separates groups")
 
     def add_name(self, name: str, node: Node, dims: Dims = None) -> Node:
         self.check_name(name)
@@ -216,21 +272,28 @@ class Model(Dimensions):
             self.check_inputs(factor)
         self.factors.append(factor)
 
-    def freeze(self) -> Joint:
-        """A snapshot with today's data, checked again if that data can have changed."""
+    def with_data(self) -> Substitution:
+        """Rebuilds an expression with today's data as constants, observed variables included."""
         rebuild = Substitution(visit=frozen)
         for name, (values, missing) in self.gaps.items():
-            if values.resizable and not np.array_equal(np.isnan(rebuild(values).value), missing):  # type: ignore[arg-type]
+            if values.resizable and not np.array_equal(np.isnan(today(values)), missing):
                 raise ModelError(
                     f"{name!r}: its data's missing values have moved since the model was built, "
                     "which changes the unknowns: build the model again"
                 )
-        observed = {}
         for leaf, data in self.observations.items():
             with blaming(str(leaf.name)):
                 rebuild.rebuilt[leaf] = rebuild(data)
-            if leaf.name and leaf.name not in self.gaps:
-                observed[leaf.name] = rebuild(data)
+        return rebuild
+
+    def freeze(self) -> Joint:
+        """A snapshot with today's data, checked again if that data can have changed."""
+        with self.recalling_new_shapes():
+            return self._frozen()
+
+    def _frozen(self) -> Joint:
+        rebuild = self.with_data()
+        observed = {name_of(leaf): rebuild(leaf) for leaf in self.observed_RVs}
         complete: set[Node] = set()
 
         def check_again(before: Factor, factor: Factor) -> None:

@@ -9,22 +9,29 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.distributions import Distribution
 from mixwell.distributions.bounded import Flat
-from mixwell.distributions.domains import real_vector
-from mixwell.distributions.transforms import Chain, Transform
-from mixwell.errors import ModelError, at_position, blaming, first_position, refuse_keywords
+from mixwell.distributions.transforms import Chain, Transform, identity
+from mixwell.errors import (
+    ModelError,
+    at_position,
+    blaming,
+    first_position,
+    number_text,
+    refuse_keywords,
+)
 from mixwell.graph import (
     Node,
+    Shape,
     Substitution,
     as_node,
     constant,
-    evaluate_batch,
     placeholder,
     placeholders,
 )
 from mixwell.graph.interpret import frozen
 from mixwell.graph.node import PLACEHOLDER, Tag, current_lengths, label
-from mixwell.model.dimensions import DimNames, Dims, as_dims
+from mixwell.model.dimensions import DimNames, Dims, as_dims, in_order
 from mixwell.model.generative import Variable, lengths_now
+from mixwell.model.inputs import today
 from mixwell.model.joint import Factor, Unknown
 from mixwell.model.model import Model, current_model
 
@@ -85,7 +92,7 @@ class Family:
                 distribution.declared_shape = None  # So that predictions follow the parameters.
         if values is None:
             node = model.add_unknown(unknown, dims)
-        elif (missing := np.isnan(_today(values))).any():
+        elif (missing := np.isnan(today(values))).any():
             node = _impute(model, name, distribution, values, missing, dims)
         else:
             node = _observe(model, name, distribution, values, dims)
@@ -97,14 +104,8 @@ class Family:
         return f"<distribution family {self.__name__}>"
 
 
-def _today(values: Node) -> np.ndarray:
-    return values.value if values.value is not None else evaluate_batch([values], {}, 1)[0][0]
-
-
 def _as_data(observed: Any, dims: DimNames | None) -> Node:
-    if dims and hasattr(type(observed), "dims") and set(observed.dims) == set(dims):
-        observed = observed.transpose(*dims)  # An xarray's axes go by their names.
-    values = as_node(observed)
+    values = as_node(in_order(observed, dims))
     if placeholders([values]):
         raise TypeError(
             "observed data can't depend on a random variable: "
@@ -138,10 +139,10 @@ def _unknown(name: str, prior: Distribution, transform: Any, default: Any, initv
 def _observed_leaf(
     model: Model, name: str, distribution: Distribution, values: Node, dims: DimNames | None
 ) -> Node:
-    spread, lengths = list(values.shape), model.dim_lengths
+    spread = list(values.shape)
     for axis, dim in enumerate((dims or ())[: values.ndim]):
-        if dim and isinstance(lengths.get(dim), Node):
-            spread[axis] = lengths[dim]
+        if dim in model.coords and isinstance(length := model.length_of(dim), Node):
+            spread[axis] = length
     natural = lengths_now(distribution.natural_shape)
     return _leaf(name, distribution, values.shape, parameter_shape=natural, spread_over=(*spread,))
 
@@ -178,48 +179,72 @@ def _impute(
     dims: DimNames | None,
 ) -> Node:
     """An array that is part data and part unknown, under PyMC's names for the parts."""
-    shape = current_lengths(values)
+    shape, event = current_lengths(values), len(distribution.event_shape)
+    # Single elements of a vector may be missing if they can take any real value.
+    by_element = (
+        event > 0 and not distribution.is_discrete and distribution.support.transform is identity
+    )
     with blaming(name):
         Factor(name, distribution, placeholder(name, shape)).validate()
-        if distribution.event_shape and distribution.support is not real_vector:
-            raise ModelError(f"{type(distribution).__name__} data can't have missing values")
-        if not distribution.event_shape:
-            _check_around_gaps(distribution, values, missing)
+        absent = missing if by_element else _absent_draws(distribution, values, missing)
         model.check_inputs(Factor(name, distribution, mw.zeros(shape)))
         model.row_labels.check([values, *distribution.nodes()])
-    if not shape:
-        return model.add_unknown(Unknown(name, _leaf(name, distribution, ()), distribution), dims)
+    if not absent.ndim:
+        return model.add_unknown(
+            Unknown(name, _leaf(name, distribution, shape), distribution), dims
+        )
     whole = model.add_name(name, _observed_leaf(model, name, distribution, values, dims), dims)
-    if distribution.event_shape:
+    if by_element:
         prior: Distribution = Flat.dist()
-    else:
-        prior, seen = distribution.at(shape, missing), distribution.at(shape, ~missing)
-        _observe(model, f"{name}_observed", seen, values[~missing], None, whole[~missing])
-    part = f"{name}_unobserved"
-    gaps = _leaf(part, prior, (int(missing.sum()),), part=whole[missing])
-    model.add_unknown(Unknown(part, gaps, prior))
-    known = mw.where(missing, 0.0, values)
-    model.observations[whole] = mw.set_at(known, missing, gaps).astype(gaps.dtype)
-    model.outputs[name], model.gaps[name] = whole, (values, missing)
-    if distribution.event_shape:
         model.factors.append(Factor(name, distribution, whole))
+    else:
+        prior, seen = (distribution.at(absent.shape, chosen) for chosen in (absent, ~absent))
+        _observe(model, f"{name}_observed", seen, values[~absent], None, whole[~absent])
+    part, positions = f"{name}_unobserved", np.arange(missing.size).reshape(shape)[absent]
+    if prior.support.obstacle:
+        gaps = _through_latents(model, part, prior, positions.shape)
+        Deterministic(part, whole[absent], model)
+    else:
+        gaps = _leaf(part, prior, positions.shape, part=whole[absent])
+        model.add_unknown(Unknown(part, gaps, prior, within=(name, positions)))
+    known = mw.where(missing, 0.0, values)
+    model.observations[whole] = mw.set_at(known, absent, gaps).astype(whole.dtype)
+    model.outputs[name], model.gaps[name] = whole, (values, missing)
     return whole
 
 
-def _check_around_gaps(distribution: Distribution, values: Node, missing: np.ndarray) -> None:
-    """Check the support here, where a position is still one in the user's array."""
-    support = distribution.support.fixed()
-    inside = support.contains(constant(today := _today(values))).value
-    if inside is not None and (outside := (inside == 0) & ~missing).any():
+def _absent_draws(distribution: Distribution, values: Node, missing: np.ndarray) -> np.ndarray:
+    """Which draws are missing. The rest are checked here, where a position is still the user's."""
+    event_axes = tuple(range(-len(distribution.event_shape), 0))
+    absent = missing.all(event_axes)
+    if (partly := missing.any(event_axes) & ~absent).any():
+        raise ModelError(
+            f"the draw{at_position(first_position(partly))} is partly missing, "
+            f"and {type(distribution).__name__} data can only lack whole draws"
+        )
+    support, numbers = distribution.support.fixed(), today(values)
+    inside = None if event_axes else support.contains(constant(numbers)).value
+    if inside is not None and (outside := (inside == 0) & ~absent).any():
         position = first_position(outside)
         raise ModelError(
             f"the data must be {support.description}, "
-            f"but has {np.format_float_positional(today[position], trim='-')}{at_position(position)}"
+            f"but has {number_text(numbers[position])}{at_position(position)}"
+        )
+    return absent
+
+
+def _through_latents(model: Model, name: str, prior: Distribution, shape: Shape) -> Node:
+    """No kernel can move a value that has point masses, so it is made of unknowns that have none."""
+    if not prior.support.obstacle:
+        return model.add_unknown(Unknown(name, _leaf(name, prior, shape), prior))
+    with blaming(name):
+        return prior.from_latents(
+            lambda suffix, part: _through_latents(model, f"{name}_{suffix}", part, shape)
         )
 
 
 def Deterministic(name: str, var: Any, model: Model | None = None, dims: Dims = None) -> Node:  # noqa: N802
-    """Name an expression, so that the trace records it."""
+    """Give the expression `var` a name, so that the trace records it, labelled by `dims`."""
     model = current_model(model)
     model.check_name(name)
     with blaming(name):
@@ -229,7 +254,7 @@ def Deterministic(name: str, var: Any, model: Model | None = None, dims: Dims = 
 
 
 def Potential(name: str, var: Any, model: Model | None = None, dims: Dims = None) -> Node:  # noqa: N802
-    """Add the sum of an expression to the log density."""
+    """Add the sum of the expression `var` to the log density."""
     model = current_model(model)
     model.check_name(name)
     with blaming(name):

@@ -5,21 +5,22 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+import xarray as xr
 
 from mixwell.errors import suggests_keywords
+from mixwell.model import Names, names_of
 from mixwell.plots.common import (
     Coords,
     Size,
     as_text,
     divergences_of,
     draw_distribution,
-    first_few,
+    first_scalars,
+    percent,
     short,
 )
-from mixwell.results import ess as effective_size
-from mixwell.results import hdi, rhat
-from mixwell.results.diagnostics import Names
-from mixwell.results.trace import draws_group, posterior_of, scalars_of
+from mixwell.results.columns import Columns, as_columns
+from mixwell.results.trace import posterior_of
 
 _MOST_PAIRED, _MOST_POINTS = 8, 4000
 # Beyond this many rows a forest goes on in a further column, and beyond the second it is cut.
@@ -34,6 +35,7 @@ def plot_pair(
     kind: str = "scatter",
     marginals: bool = True,
     divergences: bool = True,
+    group: str | None = None,
     coords: Coords = None,
     figsize: Size = None,
 ) -> np.ndarray:
@@ -43,14 +45,15 @@ def plot_pair(
     """
     if kind not in ("scatter", "hexbin"):
         raise ValueError(f"kind must be 'scatter' or 'hexbin', got {kind!r}")
-    shown = first_few(scalars_of(posterior_of(trace, var_names, coords)), "scalars", _MOST_PAIRED)
+    posterior = posterior_of(trace, var_names, coords, group)
+    shown = first_scalars(posterior, _MOST_PAIRED)
     if len(shown) < 2:
         raise ValueError("plot_pair needs at least two scalars")
     skipped = 0 if marginals else 1
     side = len(shown) - skipped
     figure = plt.figure(figsize=figsize or (2 + 1.5 * side,) * 2, layout="constrained")
     axes = np.full((side, side), None)
-    diverged = divergences_of(trace, coords) if divergences else None
+    diverged = divergences_of(trace, group, posterior) & divergences
     stride = -(-shown[0][1].size // _MOST_POINTS)
     for row, column in np.transpose(np.tril_indices(side)).tolist():
         (x_label, x), (y_label, y) = shown[column], shown[row + skipped]
@@ -67,7 +70,7 @@ def plot_pair(
                 )
             else:
                 panel.plot(x.ravel()[::stride], y.ravel()[::stride], ".", markersize=2, alpha=0.25)
-            if diverged is not None and diverged.any():
+            if diverged.any():
                 panel.plot(
                     x[diverged], y[diverged], ".", color="C3", markersize=4, label="divergent"
                 )
@@ -79,33 +82,25 @@ def plot_pair(
     return axes
 
 
-def _draw_intervals(
-    panel: Any, y: float, chains: np.ndarray, hdi_prob: float, **style: Any
-) -> None:
-    draws = chains.ravel().astype(float)
-    panel.plot(hdi(draws, hdi_prob), [y, y], linewidth=1, **style)
-    style.pop("label", None)
-    panel.plot(
-        np.quantile(draws, [0.25, 0.75]), [y, y], linewidth=3, solid_capstyle="butt", **style
-    )
-    panel.plot(np.median(draws), y, "o", markersize=3.5, markerfacecolor="white", **style)
+def _draw_intervals(panel: Any, y: float, chains: np.ndarray, hdi_prob: float, colour: str) -> None:
+    draws = Columns(as_columns(chains.reshape(1, -1)))
+    first, median, third = (draws.quantile(p) for p in (0.25, 0.5, 0.75))
+    panel.plot(draws.hdi(hdi_prob)[:, 0], [y, y], linewidth=1, color=colour)
+    panel.plot([first, third], [y, y], linewidth=3, solid_capstyle="butt", color=colour)
+    panel.plot(median, y, "o", markersize=3.5, markerfacecolor="white", color=colour)
 
 
 def _forest_rows(
-    traces: Sequence[Any], var_names: Names, coords: Coords
+    groups: Sequence[xr.Dataset], var_names: Names, coords: Coords
 ) -> dict[str, dict[int, np.ndarray]]:
     """For each label, its draws in each trace that has it."""
-    names = [var_names] if isinstance(var_names, str) else var_names
+    names = names_of(var_names)
     rows: dict[str, dict[int, np.ndarray]] = {}
-    for number, trace in enumerate(traces):
+    for number, group in enumerate(groups):
         # A name that only other traces have is no mistake.
-        own = names and [
-            name
-            for name in names
-            if name in draws_group(trace) or not any(name in draws_group(t) for t in traces)
-        ]
-        if own or names is None:
-            for label, chains in scalars_of(posterior_of(trace, own, coords)):
+        own = [name for name in names if name in group or not any(name in g for g in groups)]
+        if own or not names:
+            for label, chains in first_scalars(posterior_of(group, own, coords), _MOST_ROWS):
                 rows.setdefault(label, {})[number] = chains
     return rows
 
@@ -120,6 +115,7 @@ def plot_forest(
     model_names: Sequence[str] | None = None,
     ess: bool = False,
     r_hat: bool = False,
+    group: str | None = None,
     coords: Coords = None,
     figsize: Size = None,
     ax: Any = None,
@@ -133,7 +129,8 @@ def plot_forest(
     titles = model_names or [f"model {number}" for number in range(len(traces))]
     if len(titles) != len(traces):
         raise ValueError(f"there are {len(traces)} traces, but {len(titles)} model_names")
-    rows = first_few(list(_forest_rows(traces, var_names, coords).items()), "scalars", _MOST_ROWS)
+    groups = [posterior_of(x, title=group) for x in traces]
+    rows = list(_forest_rows(groups, var_names, coords).items())
     if not rows:
         raise ValueError("there is nothing to plot: the variables have no elements")
     columns = 1 if ax is not None else -(-len(rows) // _ROWS_IN_COLUMN)
@@ -155,9 +152,11 @@ def plot_forest(
             for offset, (m, chains) in zip(
                 np.linspace(-0.45, 0.45, len(sets) + 2)[1:], sets, strict=False
             ):
-                _draw_intervals(panel, y + offset, chains, hdi_prob, color=f"C{m % 10}")
+                _draw_intervals(panel, y + offset, chains, hdi_prob, f"C{m % 10}")
         panel.set_yticks(range(len(part)), [short(label) for label, _ in part], fontsize="small")
-        panel.set(ylim=(height - 0.4, -0.6), xlabel=f"median, middle 50% and {hdi_prob:.0%} HDI")
+        panel.set(
+            ylim=(height - 0.4, -0.6), xlabel=f"median, middle 50% and {percent(hdi_prob)} HDI"
+        )
         panel.grid(axis="x", color="0.9")
         if ess or r_hat:
             notes = [_diagnostics(list(models.values()), ess, r_hat) for _, models in part]
@@ -177,5 +176,7 @@ def plot_forest(
 
 def _diagnostics(models: Sequence[np.ndarray], ess: bool, r_hat: bool) -> str:
     """The worst among the models."""
-    notes = [f"ESS {min(map(effective_size, models)):.0f}"] if ess else []
-    return ", ".join(notes + ([f"R-hat {max(map(rhat, models)):.2f}"] if r_hat else []))
+    sizes, rhats = np.concatenate(
+        [Columns.in_blocks(as_columns(x), lambda c: [c.ess_bulk, c.rhat_rank]) for x in models], 1
+    )
+    return ", ".join([f"ESS {sizes.min():.0f}"] * ess + [f"R-hat {rhats.max():.2f}"] * r_hat)

@@ -4,20 +4,23 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.errors import suggests_keywords
 from mixwell.plots.common import Size, grid
+from mixwell.results.trace import groups_of
 
 
+@suggests_keywords
 def plot_ladder(trace: Any, *, figsize: Size = None, ax: Any = None) -> np.ndarray:
     """Each chain's inverse temperatures, and the swaps accepted or the particles left effective.
 
     The trace comes from `ParallelTempering`, `sample_smc` or `sample_ais`. A dip on the right marks
     a temperature at which the posterior changes abruptly.
     """
-    if "ladder" not in getattr(trace, "children", ()):
+    if "ladder" not in (groups := groups_of(trace)):
         raise ValueError(
             "the trace has no ladder: it comes from pm.ParallelTempering, pm.sample_smc or pm.sample_ais"
         )
-    ladder = trace.children["ladder"]
+    ladder = groups["ladder"]
     swaps = "swap_rejection" in ladder.data_vars
     ease = 1 - ladder["swap_rejection"].values if swaps else ladder["effective_share"].values
     left, right = axes = grid(2, figsize or (9, 3.4), ax)

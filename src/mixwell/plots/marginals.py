@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from mixwell.errors import suggests_keywords
+from mixwell.model import Names
 from mixwell.plots.common import (
     Coords,
     Size,
@@ -13,15 +13,27 @@ from mixwell.plots.common import (
     divergences_of,
     draw_distribution,
     first_few,
+    first_scalars,
     grid,
+    percent,
+    scalar_count,
     short,
 )
-from mixwell.results import autocorr, hdi
-from mixwell.results.diagnostics import Names
-from mixwell.results.trace import posterior_of, scalars_of
+from mixwell.results import hdi, series
+from mixwell.results.trace import posterior_of, scalars_of, variables_of
 
 _CHAIN_STYLES = ("-", "--", ":", "-.")
-_MOST_LINES = 20
+_MOST_ROWS, _MOST_LINES, _MOST_STROKES = 12, 20, 1000
+_BINS = 40
+
+
+def _path(numbers: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A long chain as the extremes of short stretches, which is all that its pixels would show."""
+    if len(draws) <= 2 * _MOST_STROKES:
+        return numbers, draws
+    starts = np.arange(_MOST_STROKES) * len(draws) // _MOST_STROKES
+    ends = [extreme.reduceat(draws, starts) for extreme in (np.fmin, np.fmax)]
+    return numbers[starts].repeat(2), np.stack(ends, 1).ravel()
 
 
 @suggests_keywords
@@ -29,6 +41,7 @@ def plot_trace(
     trace: Any,
     var_names: Names = None,
     *,
+    group: str | None = None,
     coords: Coords = None,
     compact: bool = True,
     combined: bool = False,
@@ -39,26 +52,22 @@ def plot_trace(
     Ticks under a path mark divergent draws. Without `compact`, each element has a row of its own.
     With `combined`, the chains share one distribution.
     """
-    posterior = posterior_of(trace, var_names, coords)
+    posterior = posterior_of(trace, var_names, coords, group)
     if compact:
-        rows = [(str(x.name), scalars_of(x.to_dataset())) for x in posterior.values() if x.size]
+        names = [name for name, x in variables_of(posterior).items() if x.size]
+        parts = {name: posterior[[name]] for name in first_few(names, "variables", _MOST_ROWS)}
+        rows = [(name, scalars_of(x, _MOST_LINES), scalar_count(x)) for name, x in parts.items()]
     else:
-        rows = [(scalar[0], [scalar]) for scalar in scalars_of(posterior)]
-    variables = first_few(rows, "variables", 12)
-    _, axes = plt.subplots(
-        len(variables),
-        2,
-        figsize=figsize or (11, 0.4 + 1.9 * len(variables)),
-        squeeze=False,
-        layout="constrained",
-    )
-    numbers, diverged = posterior["draw"].values, divergences_of(trace, coords)
-    for (left, right), (name, scalars) in zip(axes, variables, strict=True):
+        rows = [(scalar[0], [scalar], 1) for scalar in first_scalars(posterior, _MOST_ROWS)]
+    size = figsize or (11, 0.4 + 1.9 * len(rows))
+    axes = grid(2 * len(rows), size, columns=2).reshape(-1, 2)
+    numbers, diverged = posterior["draw"].values, divergences_of(trace, group, posterior)
+    for (left, right), (name, scalars, count) in zip(axes, rows, strict=True):
         several = len(scalars) > 1
-        for column, (label, chains) in enumerate(scalars[:_MOST_LINES]):
+        for column, (label, chains) in enumerate(scalars):
             for chain, draws in enumerate(chains):
                 colour = f"C{(column if several else chain) % 10}"
-                right.plot(numbers, draws, color=colour, linewidth=0.5, alpha=0.6)
+                right.plot(*_path(numbers, draws), color=colour, linewidth=0.5, alpha=0.6)
                 if chain == 0 or not combined:
                     draw_distribution(
                         left,
@@ -70,11 +79,11 @@ def plot_trace(
                     )
         if 1 < len(scalars) <= 6:
             left.legend(fontsize="x-small", frameon=False)
-        if diverged is not None and (ticks := numbers[diverged.any(0)]).size:
+        if (ticks := numbers[diverged.any(0)]).size:
             right.plot(
                 ticks, np.full(len(ticks), 0.04), "k|", transform=right.get_xaxis_transform()
             )
-        shown = f" (first {_MOST_LINES} of {len(scalars)})" if len(scalars) > _MOST_LINES else ""
+        shown = f" (first {_MOST_LINES} of {count})" if count > _MOST_LINES else ""
         for panel in (left, right):
             panel.set_title(as_text(name) + shown)
     axes[-1, 1].set_xlabel("draw")
@@ -90,6 +99,7 @@ def plot_posterior(
     ref_val: float | None = None,
     kind: str = "kde",
     round_to: int | None = None,
+    group: str | None = None,
     coords: Coords = None,
     figsize: Size = None,
     ax: Any = None,
@@ -101,22 +111,24 @@ def plot_posterior(
     """
     if kind not in ("kde", "hist"):
         raise ValueError(f"kind must be 'kde' or 'hist', got {kind!r}")
-    shown = first_few(scalars_of(posterior_of(trace, var_names, coords)), "scalars")
+    shown = first_scalars(posterior_of(trace, var_names, coords, group))
     axes = grid(len(shown), figsize, ax)
     for panel, (label, chains) in zip(axes, shown, strict=True):
         draws = chains.ravel()
-        if kind == "hist" and draws.dtype.kind == "f":
-            panel.hist(draws[np.isfinite(draws)], 40, density=True, alpha=0.7)
+        finite = draws[np.isfinite(draws)]
+        if kind == "hist" and draws.dtype.kind == "f" and len(np.unique(finite)) > _BINS:
+            panel.hist(finite, _BINS, density=True, alpha=0.7)
             panel.set_yticks([])
         else:
             draw_distribution(panel, draws)
         low, high = hdi(draws, hdi_prob)
         # Enough digits to tell the ends apart, however far from zero they are.
-        size = max(abs(low), abs(high)) / (high - low) if high > low else 1
+        size = max(abs(low), abs(high)) / (high - low) if 0 < high - low < np.inf else 1
         digits = round_to or 3 + max(0, int(np.log10(size)))
         panel.plot([low, high], [0, 0], color="k", linewidth=4, solid_capstyle="butt")
         panel.set_title(short(label))
-        caption = f"mean {draws.mean():.{digits}g}, {hdi_prob:.0%} HDI [{low:.{digits}g}, {high:.{digits}g}]"
+        mean, start, end = (f"{x:.{digits}g}" for x in (draws.mean(), low, high))
+        caption = f"mean {mean}, {percent(hdi_prob)} HDI [{start}, {end}]"
         if ref_val is not None:
             panel.axvline(ref_val, color="C1")
             caption += (
@@ -134,6 +146,7 @@ def plot_autocorr(
     *,
     max_lag: int = 100,
     combined: bool = False,
+    group: str | None = None,
     coords: Coords = None,
     figsize: Size = None,
     ax: Any = None,
@@ -142,10 +155,10 @@ def plot_autocorr(
 
     Independent draws would stay inside the grey band at 95% of the lags.
     """
-    shown = first_few(scalars_of(posterior_of(trace, var_names, coords)), "scalars")
+    shown = first_scalars(posterior_of(trace, var_names, coords, group))
     axes = grid(len(shown), figsize, ax)
     for panel, (label, chains) in zip(axes, shown, strict=True):
-        lines = autocorr(chains)[:, : max_lag + 1]
+        lines = series.autocorrelation(chains)[:, : max_lag + 1]
         band = 1.96 / np.sqrt(chains.size if combined else chains.shape[1])
         panel.axhspan(-band, band, color="0.88", linewidth=0)
         for chain, line in enumerate([lines.mean(0)] if combined else lines):

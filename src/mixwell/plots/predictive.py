@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import suggests_keywords
+from mixwell.model import Names
 from mixwell.plots.common import Size, density, first_few, grid, short
-from mixwell.results.diagnostics import Names
-from mixwell.results.trace import posterior_of
+from mixwell.results.trace import groups_of, posterior_of
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 
 _MOST_BARS, _MOST_POOLED = 60, 500_000
+
+Line = tuple[np.ndarray, np.ndarray]
 
 
 def _curve(kind: str, observed: np.ndarray, pooled: np.ndarray) -> tuple[Any, str, str]:
@@ -36,12 +38,29 @@ def _curve(kind: str, observed: np.ndarray, pooled: np.ndarray) -> tuple[Any, st
     return shares, "steps-post", "share"
 
 
+def _draw_lines(panel: Any, observed: Line, simulated: list[Line], joins: str, label: str) -> None:
+    for number, line in enumerate(simulated):
+        panel.plot(
+            *line, "C0", alpha=0.25, lw=0.8, drawstyle=joins, label=None if number else label
+        )
+    if simulated:
+        # The pooled simulations would get a sharper density than any one data set does.
+        at = np.unique([x for x, _ in simulated])
+        at = at[:: 1 + len(at) // 500]
+        mean = np.mean([np.interp(at, *line, left=0, right=0) for line in simulated], 0)
+        panel.plot(at, mean, "--", color="C1", drawstyle=joins, label="their mean", zorder=3)
+        # A few spikes would flatten all the others.
+        usual = np.quantile([y.max() for _, y in simulated], 0.9)
+        panel.set_ylim(top=1.1 * max(usual, observed[1].max()))
+    panel.plot(*observed, color="k", linewidth=2, drawstyle=joins, label="observed")
+
+
 @suggests_keywords
 def plot_ppc(
     trace: Any,
     var_names: Names = None,
     *,
-    group: str = "posterior",
+    group: str | None = None,
     kind: str = "kde",
     num_pp_samples: int = 50,
     random_seed: RandomSeed = 0,
@@ -50,14 +69,17 @@ def plot_ppc(
 ) -> np.ndarray:
     """The distribution of the data, over those of some simulated data sets. Returns the axes.
 
-    `group` is "posterior" or "prior", and `kind` is "kde" or "cumulative".
+    group: "posterior" or "prior"; by default the first of these that the trace has simulations of.
+    kind: "kde" or "cumulative".
+    num_pp_samples: how many of the simulated data sets to show.
     """
     if kind not in ("kde", "cumulative"):
         raise ValueError(f"kind must be 'kde' or 'cumulative', got {kind!r}")
-    group = group.removesuffix("_predictive")
+    groups = groups_of(trace)
+    only_prior = "prior_predictive" in groups and "posterior_predictive" not in groups
+    group = (group or ("prior" if only_prior else "posterior")).removesuffix("_predictive")
     if group not in ("posterior", "prior"):
         raise ValueError(f"group must be 'posterior' or 'prior', got {group!r}")
-    groups = getattr(trace, "children", {})
     if not {f"{group}_predictive", "observed_data"} <= set(groups):
         raise ValueError(
             f"plot_ppc needs a trace with the groups that pm.sample_{group}_predictive gives"
@@ -80,18 +102,16 @@ def plot_ppc(
         pooled = sets[order[: 1 + _MOST_POOLED // sets.shape[1]]].astype(float).ravel()
         pooled = pooled[np.isfinite(pooled)]
         curve, joins, measure = _curve(kind, observed, pooled)
-        panel.plot(
-            *curve(pooled), "--", color="C1", drawstyle=joins, label="all simulations", zorder=3
-        )
         if observed.size == 1:
+            panel.plot(*curve(pooled), "C0", drawstyle=joins, label=f"{group} predictive")
             panel.axvline(observed[0], color="k", linewidth=2, label="observed")
         else:
-            for number, one in enumerate(sets[order[:num_pp_samples]].astype(float)):
-                label = None if number else f"{group} predictive"
-                if np.isfinite(one).all():
-                    panel.plot(*curve(one), "C0", alpha=0.25, lw=0.8, drawstyle=joins, label=label)
-            panel.plot(*curve(observed), color="k", linewidth=2, drawstyle=joins, label="observed")
-        panel.set(xlabel=short(name), ylabel=measure, ylim=(0, None))
+            some = sets[order[:num_pp_samples]].astype(float)
+            lines = [curve(one) for one in some if np.isfinite(one).all()]
+            _draw_lines(panel, curve(observed), lines, joins, f"{group} predictive")
+        panel.set(xlabel=short(name), ylabel=measure)
+        panel.set_ylim(bottom=0)
         panel.locator_params(axis="x", integer=measure == "share")
-    axes[0].legend(fontsize="small", frameon=False)
+    for key in axes[0].legend(fontsize="small", frameon=False).get_lines():
+        key.set_alpha(1)
     return axes

@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from mixwell.results import series
-from mixwell.results.diagnostics import Columns
-from mixwell.results.labels import label_switching
-from mixwell.results.trace import as_columns
+from mixwell.results.columns import Columns, as_columns
 
 # By name, each variable's first column, its shape, and whether it holds whole numbers.
 Variables = Mapping[str, tuple[int, tuple[int, ...], bool]]
 
 RHAT_LIMIT = 1.01
+# Above this, more draws are not the cure.
+_HOPELESS_RHAT = 1.1
 ESS_PER_CHAIN = 100
 BFMI_LIMIT = 0.3
 # Ranking every column can cost more than sampling did, so only the worst by plain statistics are.
@@ -67,18 +67,17 @@ def _mixing_problems(
         np.nan_to_num(np.fmin(bulk, tail), nan=np.inf),
     )
     if rhat.max() > RHAT_LIMIT:
-        advice = (
-            "Don't use these draws. Look at pm.traceplot: chains in different places mean several "
-            "modes or a parameter that the data can't identify; drifting chains need a larger `tune`."
-            if rhat.max() > 1.1
-            else "Take more `draws`, or raise `tune`."
-        )
+        found = f"R-hat is {rhat.max():.3f} for {label(suspects[rhat.argmax()])}."
         problems.append(
-            f"The chains disagree: R-hat is {rhat.max():.3f} for {label(suspects[rhat.argmax()])}. {advice}"
+            f"The chains disagree: {found} Don't use these draws. Look at pm.traceplot: chains in "
+            "different places mean several modes or a parameter that the data can't identify; "
+            "drifting chains need a larger `tune`."
+            if rhat.max() > _HOPELESS_RHAT
+            else f"The chains disagree slightly: {found} Take more `draws`, or raise `tune`."
         )
-    if ess.min() < wanted:
+    if ess.min() < wanted and rhat.max() <= _HOPELESS_RHAT:
         problems.append(
-            f"The effective sample size is only {ess.min():.0f} for {label(suspects[ess.argmin()])}; "
+            f"The effective sample size is only {int(ess.min())} for {label(suspects[ess.argmin()])}; "
             f"reliable intervals need {wanted}. "
             f"Take {np.ceil(1.2 * wanted / ess.min()):.0f} times as many `draws`."
         )
@@ -87,6 +86,8 @@ def _mixing_problems(
 
 def _relabelled(draws: np.ndarray, variables: Variables) -> tuple[np.ndarray, str] | None:
     """The draws with their components aligned, if that makes the chains agree, and what to say."""
+    from mixwell.results.labels import label_switching
+
     spans = {name: slice(at, at + math.prod(shape)) for name, (at, shape, _) in variables.items()}
     arrays = {
         name: draws[:, :, spans[name]].reshape(draws.shape[:2] + shape)
@@ -132,7 +133,10 @@ def find_problems(
     if (
         mixing
         and variables
-        and not ("lp" in statistics and series.mixing(statistics["lp"][..., None]).rhat[0] > 1.1)
+        and not (
+            "lp" in statistics
+            and series.mixing(statistics["lp"][..., None]).rhat[0] > _HOPELESS_RHAT
+        )
         and (relabelled := _relabelled(draws, variables))
     ):
         rest = _mixing_problems(relabelled[0], label, must_move)
@@ -156,6 +160,7 @@ def find_problems(
         column = _most_related(draws, statistics["energy"])
         problems.append(
             f"E-BFMI is only {least:.2f}, so the tails of {label(column)} are explored slowly. "
-            "Take more `draws`, or write the variables that it scales in non-centred form."
+            "Take more `draws`. If it scales effects that pm.explain() shows no centring for, "
+            "write those in non-centred form."
         )
     return problems

@@ -126,6 +126,14 @@ def autocovariance(draws: np.ndarray) -> np.ndarray:
     return np.fft.irfft(spectrum.real**2 + spectrum.imag**2, size, axis=1)[:, :length] / length
 
 
+def autocorrelation(draws: np.ndarray) -> np.ndarray:
+    """Along axis 1, at every lag. A chain that is constant has NaN."""
+    # Rounding in the mean of a constant would look like perfect correlation.
+    covariance = autocovariance(np.subtract(draws, draws[:, :1], dtype=np.float64))
+    with np.errstate(invalid="ignore"):
+        return covariance / covariance[:, :1]
+
+
 def mixing(draws: np.ndarray, table: np.ndarray | None = None) -> Mixing:
     """Of float64 draws shaped (chain, draw, column), which may have any strides."""
     chains, length, columns = draws.shape

@@ -1,23 +1,36 @@
 """The table of estimates and diagnostics."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mixwell.errors import suggestion, suggests_keywords
-from mixwell.results.diagnostics import Columns, Names
-from mixwell.results.trace import as_columns, posterior_of, scalar_labels
+from mixwell.model import Names
+from mixwell.results.columns import rounded, summarise
+from mixwell.results.trace import column_slabs, posterior_of, scalar_labels
 
-_DIAGNOSTICS = {
-    "mcse_mean": "mcse_mean",
-    "mcse_sd": "mcse_sd",
-    "ess_bulk": "ess_bulk",
-    "ess_tail": "ess_tail",
-    "r_hat": "rhat_rank",
-}
 _KINDS = ("all", "stats", "diagnostics")
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A summary with only the digits that mean something."""
+    rows = [
+        [rounded(x, row.get("sd", math.nan), str(name)) for name, x in row.items()]
+        for row in table.to_dict("records")
+    ]
+    return pd.DataFrame(rows, table.index, table.columns)
+
+
+class Summary(pd.DataFrame):
+    """It holds every digit, but prints few, and hides no column. What is made of it is plain."""
+
+    def __repr__(self) -> str:
+        return as_text(self).to_string(max_rows=pd.get_option("display.max_rows"))
+
+    def _repr_html_(self) -> str | None:
+        return as_text(self)._repr_html_()
 
 
 @suggests_keywords
@@ -33,24 +46,16 @@ def summary(
 ) -> pd.DataFrame:
     """A row for each scalar: its mean, sd and interval, their Monte Carlo errors, ESS and R-hat.
 
-    `kind` may keep only the "stats" or only the "diagnostics". `group` names a group other than
-    the posterior, and `coords` chooses labels along dimensions.
+    var_names: the variables to show. A name after `~` is left out.
+    hdi_prob: the probability of the highest density interval.
+    round_to: the decimals to keep; by default all.
+    kind: "stats" or "diagnostics", for only those columns.
+    group: a group other than the posterior.
+    coords: the labels to show along each dimension.
     """
     if kind not in _KINDS:
         raise ValueError(f"summary has no kind {kind!r}. {suggestion(kind, _KINDS)}")
-    ends = [f"hdi_{round(100 * p, 6):g}%" for p in ((1 - hdi_prob) / 2, (1 + hdi_prob) / 2)]
-    estimates = [] if kind == "diagnostics" else ["mean", "sd", *ends]
-    diagnostics = {} if kind == "stats" else _DIAGNOSTICS
-
-    def statistics(c: Columns) -> list[np.ndarray]:
-        first = [c.mean, c.sd, *c.hdi(hdi_prob)] if estimates else []
-        return first + [getattr(c, name) for name in diagnostics.values()]
-
-    variables = list(posterior_of(trace[group] if group else trace, var_names, coords).values())
-    draws = np.concatenate([as_columns(variable.values) for variable in variables], 2)
-    table = pd.DataFrame(
-        Columns.in_blocks(draws, statistics).T,
-        [label for variable in variables for label in scalar_labels(variable)],
-        [*estimates, *diagnostics],
-    )
+    posterior = posterior_of(trace, var_names, coords, group)
+    columns = summarise(column_slabs(posterior), hdi_prob, kind)
+    table = Summary(columns, list(scalar_labels(posterior)))
     return table if round_to in (None, "none") else table.round(round_to)

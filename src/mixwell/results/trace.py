@@ -1,9 +1,8 @@
 """The result of sampling, in ArviZ's layout."""
 
 import itertools
-import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,10 +12,13 @@ import xarray as xr
 from xarray.indexes import PandasIndex
 
 from mixwell.errors import suggestion
+from mixwell.model import Names, names_of
+from mixwell.results.columns import as_columns
 
 SAMPLE_DIMS = ("chain", "draw")
 # Where `trace["x"]` looks, in turn.
 _DRAW_GROUPS = ("posterior", "predictions", "posterior_predictive", "prior", "prior_predictive")
+_SLAB_NUMBERS = 2**22
 
 
 class Trace(xr.DataTree):
@@ -111,11 +113,28 @@ def group(
     return xr.Dataset(variables, axes, dict(attrs or {}))
 
 
+def groups_of(trace: Any) -> dict[str, xr.Dataset]:
+    """The groups of a trace, or of the `InferenceData` of ArviZ 0.x. Anything else has none."""
+    if isinstance(trace, xr.DataTree):
+        return {title: child.to_dataset() for title, child in trace.children.items()}
+    if isinstance(trace, Mapping) and all(isinstance(x, xr.Dataset) for x in trace.values()):
+        return dict(trace)
+    return {}
+
+
+def is_labelled(x: Any) -> bool:
+    """Whether it is a trace or a part of one, rather than plain numbers."""
+    return isinstance(x, xr.DataTree | xr.Dataset | xr.DataArray) or bool(groups_of(x))
+
+
 def draws_group(trace: Any) -> xr.Dataset:
     """A trace's posterior, or else its first group of draws. A group stands for itself."""
+    groups = groups_of(trace)
+    for title in _DRAW_GROUPS:
+        if title in groups:
+            return groups[title]
     if isinstance(trace, xr.DataTree):
-        drawn = [trace.children[title] for title in _DRAW_GROUPS if title in trace.children]
-        return (drawn or [trace])[0].to_dataset()
+        return trace.to_dataset()
     if isinstance(trace, xr.DataArray):
         return trace.to_dataset(name=trace.name or "x")
     if not isinstance(trace, xr.Dataset):
@@ -123,58 +142,107 @@ def draws_group(trace: Any) -> xr.Dataset:
     return trace
 
 
+def _by_chain_and_draw(dataset: xr.Dataset) -> xr.Dataset:
+    """Brings back an axis that a selection has removed, and leaves out what isn't drawn."""
+    if "sample" in dataset.dims and "draw" not in dataset.dims:
+        # ArviZ's `extract` has pooled the chains.
+        unlabelled = dataset.drop_vars([*SAMPLE_DIMS, "sample"], errors="ignore")
+        dataset = unlabelled.rename_dims(sample="draw")
+    if not any(dim in dataset.dims or dim in dataset.coords for dim in SAMPLE_DIMS):
+        raise TypeError(f"expected draws along `chain` and `draw`, got only {tuple(dataset.dims)}")
+    if lacking := [dim for dim in SAMPLE_DIMS if dim not in dataset.dims]:
+        dataset = dataset.expand_dims(lacking)
+    dims = {name: dataset.variables[name].dims for name in dataset.data_vars}
+    if all(own[:2] == SAMPLE_DIMS for own in dims.values()):
+        return dataset
+    fixed = [name for name, own in dims.items() if not set(SAMPLE_DIMS) <= set(own)]
+    return dataset.drop_vars(fixed).transpose(*SAMPLE_DIMS, ...)
+
+
 def posterior_of(
     trace: Any,
-    var_names: str | Sequence[str] | None = None,
+    var_names: Names = None,
     coords: Mapping[str, Any] | None = None,
+    title: str | None = None,
 ) -> xr.Dataset:
-    """The draws of a trace, or of one of its groups. A name after `~` is left out."""
-    trace = draws_group(trace)
-    if not set(SAMPLE_DIMS) <= set(trace.dims):
-        raise TypeError(f"expected draws along `chain` and `draw`, got only {tuple(trace.dims)}")
+    """The draws of a trace or of a part of one, shaped (chain, draw, …).
+
+    A name after `~` is left out. `title` chooses a group other than the posterior.
+    """
+    if title is not None:
+        if title not in (groups := groups_of(trace)):
+            raise ValueError(f"the trace has no group {title!r}. {suggestion(title, groups)}")
+        trace = groups[title]
+    posterior = _by_chain_and_draw(draws_group(trace))
     for dim, labels in (coords or {}).items():
-        if dim not in trace.dims:
-            hint = suggestion(dim, map(str, trace.dims))
+        if dim not in posterior.dims:
+            hint = suggestion(dim, map(str, posterior.dims))
             raise ValueError(f"the trace has no dimension {dim!r}. {hint}")
         single = np.ndim(labels) == 0 and not isinstance(labels, slice)
-        trace = trace.sel({dim: [labels] if single else labels})
-    if var_names is not None:
-        names = (
-            [var_names]
-            if isinstance(var_names, str)
-            else [getattr(n, "name", n) for n in var_names]
-        )
-        known = [str(name) for name in trace.data_vars]
-        for name in names:
-            if name not in known and name.removeprefix("~") not in known:
-                raise ValueError(f"the trace has no variable {name!r}. {suggestion(name, known)}")
-        wanted = [name for name in names if name in known] or known
-        trace = trace[[name for name in wanted if f"~{name}" not in names]]
-    return trace.transpose(*SAMPLE_DIMS, ...)
+        try:
+            posterior = posterior.sel({dim: [labels] if single else labels})
+        except KeyError:
+            hint = suggestion(str(labels), map(str, posterior.get_index(dim)))
+            raise ValueError(f"{dim!r} lacks a label among {labels!r}. {hint}") from None
+    if var_names is None:
+        return posterior
+    names, known = dict.fromkeys(names_of(var_names)), dict.fromkeys(map(str, posterior.data_vars))
+    for name in names:
+        if name not in known and name.removeprefix("~") not in known:
+            raise ValueError(f"the trace has no variable {name!r}. {suggestion(name, known)}")
+    wanted = [name for name in names if name in known] or known
+    return posterior[[name for name in wanted if f"~{name}" not in names]]
 
 
-def scalar_labels(variable: xr.DataArray) -> list[str]:
-    """A name for each element, such as `theta[2]` or `beta[height]`, in C order."""
-    axes = [variable.get_index(dim).astype(str).tolist() for dim in variable.dims[2:]]
-    if not axes:
-        return [str(variable.name)]
-    return [
-        f"{variable.name}[{', '.join(map(str, labels))}]" for labels in itertools.product(*axes)
-    ]
+def variables_of(posterior: xr.Dataset) -> dict[str, xr.Variable]:
+    """Without their labels, since attaching those takes a pass over the whole dataset for each."""
+    return {str(name): posterior.variables[name] for name in posterior.data_vars}
 
 
-def as_columns(draws: np.ndarray) -> np.ndarray:
-    """Draws shaped (chain, draw, …) as floats shaped (chain, draw, column)."""
-    return np.asarray(draws, np.float64).reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
+def scalar_labels(posterior: xr.Dataset) -> Iterator[str]:
+    """A name for each element of each variable, such as `theta[2]` or `beta[height]`, in C order."""
+    for name, variable in variables_of(posterior).items():
+        axes = [
+            map(str, posterior.variables[dim].to_index().astype(str))
+            if dim in posterior.coords
+            else map(str, range(variable.sizes[dim]))
+            for dim in variable.dims[2:]
+        ]
+        for labels in itertools.product(*axes):
+            yield f"{name}[{', '.join(labels)}]" if labels else name
 
 
-def scalars_of(posterior: xr.Dataset) -> list[tuple[str, np.ndarray]]:
-    """Each element's label, and its draws shaped (chain, draw)."""
-    return [
-        (label, values[(slice(None), slice(None), *position)])
-        for variable in posterior.values()
-        for values in [variable.values]
-        for label, position in zip(
-            scalar_labels(variable), np.ndindex(values.shape[2:]), strict=True
-        )
-    ]
+def _slabs(variable: xr.Variable) -> Iterator[np.ndarray]:
+    """A variable's elements in C order, some at a time, since it may be on disk and very large."""
+    if variable.ndim == 2 or variable.size <= _SLAB_NUMBERS:
+        yield variable.values
+    elif step := _SLAB_NUMBERS * variable.shape[2] // variable.size:
+        for start in range(0, variable.shape[2], step):
+            yield variable[:, :, start : start + step].values
+    else:
+        for position in range(variable.shape[2]):
+            yield from _slabs(variable[:, :, position])
+
+
+def column_slabs(posterior: xr.Dataset) -> Iterator[np.ndarray]:
+    """All the scalars in order, in arrays shaped (chain, draw, column) that fit in memory."""
+    waiting, numbers = [np.empty((posterior.sizes["chain"], posterior.sizes["draw"], 0))], 0
+    for variable in variables_of(posterior).values():
+        for slab in _slabs(variable):
+            if numbers and numbers + slab.size > _SLAB_NUMBERS:
+                yield np.concatenate(waiting, 2)
+                waiting, numbers = [], 0
+            waiting.append(as_columns(slab))
+            numbers += slab.size
+    yield np.concatenate(waiting, 2)
+
+
+def scalars_of(posterior: xr.Dataset, most: int | None = None) -> list[tuple[str, np.ndarray]]:
+    """The label of each element, or of the first few, and its draws shaped (chain, draw)."""
+    draws = (
+        slab[(..., *position)]
+        for variable in variables_of(posterior).values()
+        for slab in _slabs(variable)
+        for position in np.ndindex(slab.shape[2:])
+    )
+    return list(itertools.islice(zip(scalar_labels(posterior), draws, strict=True), most))
