@@ -1,24 +1,18 @@
-"""Bayesian inference by Monte Carlo. Write `import mixwell as pm`."""
+"""Bayesian inference by Monte Carlo. Write `import mixwell as pm`.
 
-import importlib
-from typing import Any
+Each name is imported when it is first used, so that a program waits only for what it needs.
+"""
 
-from mixwell import distributions, math
-from mixwell.api.optimise import find_MAP
-from mixwell.api.sample import sample
-from mixwell.distributions import logccdf, logcdf, logp
-from mixwell.errors import ConvergenceWarning, ModelError, SamplingError, suggestion
-from mixwell.graph.scan import scan
-from mixwell.model import Data, Deterministic, Family, Model, Potential, set_data
-from mixwell.results import Trace, autocorr, ess, hdi, mcse, rhat, summary
-from mixwell.sampling.steps import NUTS, HamiltonianMC, Metropolis
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mixwell.api.core import *  # noqa: F403
 
 __version__ = "0.1.0"
 
-_FAMILIES = {name: Family(family) for name, family in distributions.FAMILIES.items()}
-globals().update(_FAMILIES)
-
-# Each of these modules is imported when one of its names is first used, to keep start-up short.
+# The names that aren't in `api.core`, by their module.
 _LAZY_MODULES = {
     "api.bugs": "dic from_bugs",
     "api.comparison": "compare compute_log_likelihood loo",
@@ -54,44 +48,33 @@ _LAZY_MODULES = {
 }
 _LAZY = {name: module for module, names in _LAZY_MODULES.items() for name in names.split()}
 
-__all__ = [
-    "NUTS",
-    "ConvergenceWarning",
-    "Data",
-    "Deterministic",
-    "HamiltonianMC",
-    "Metropolis",
-    "Model",
-    "ModelError",
-    "Potential",
-    "SamplingError",
-    "Trace",
-    "autocorr",
-    "distributions",
-    "ess",
-    "find_MAP",
-    "hdi",
-    "logccdf",
-    "logcdf",
-    "logp",
-    "math",
-    "mcse",
-    "rhat",
-    "sample",
-    "scan",
-    "set_data",
-    "summary",
-]
-__all__ += sorted({*_FAMILIES, *_LAZY})
+
+def __dir__() -> list[str]:
+    from mixwell.api import core
+
+    return [*core.__all__, *_LAZY, "distributions", "math"]
+
+
+def _find(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(import_module(f"mixwell.{_LAZY[name]}"), name)
+    if name == "__all__":
+        return __dir__()
+    if name.startswith("_"):
+        # Tools probe every module for such names.
+        raise AttributeError(f"mixwell has no {name!r}")
+    # The package's own `from mixwell import math` comes here, too.
+    if name.isidentifier() and find_spec(f"mixwell.{name}"):
+        return import_module(f"mixwell.{name}")
+    from mixwell.api import core
+
+    if name in core.__all__:
+        return getattr(core, name)
+    from mixwell.api.pymc_names import lacking
+    from mixwell.errors import suggestion
+
+    raise AttributeError(lacking(name) or f"mixwell has no {name!r}. {suggestion(name, __dir__())}")
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(importlib.import_module(f"mixwell.{_LAZY[name]}"), name)
-    from mixwell.api.pymc_names import lacking
-
-    raise AttributeError(lacking(name) or f"mixwell has no {name!r}. {suggestion(name, __all__)}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+    return globals().setdefault(name, _find(name))

@@ -1,0 +1,41 @@
+"""The names that nearly every Python program uses. They are imported together, on first use."""
+
+from mixwell.api.optimise import find_MAP
+from mixwell.api.sample import sample
+from mixwell.distributions import FAMILIES, logccdf, logcdf, logp
+from mixwell.errors import ConvergenceWarning, ModelError, SamplingError
+from mixwell.graph.scan import scan
+from mixwell.model import Data, Deterministic, Family, Model, Potential, set_data
+from mixwell.results.diagnostics import autocorr, ess, hdi, mcse, rhat
+from mixwell.results.summary import summary
+from mixwell.results.trace import Trace
+from mixwell.sampling.steps import NUTS, HamiltonianMC, Metropolis
+
+__all__ = [
+    "NUTS",
+    "ConvergenceWarning",
+    "Data",
+    "Deterministic",
+    "HamiltonianMC",
+    "Metropolis",
+    "Model",
+    "ModelError",
+    "Potential",
+    "SamplingError",
+    "Trace",
+    "autocorr",
+    "ess",
+    "find_MAP",
+    "hdi",
+    "logccdf",
+    "logcdf",
+    "logp",
+    "mcse",
+    "rhat",
+    "sample",
+    "scan",
+    "set_data",
+    "summary",
+]
+__all__ += FAMILIES
+globals().update({name: Family(family) for name, family in FAMILIES.items()})
