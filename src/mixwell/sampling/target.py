@@ -56,8 +56,8 @@ class Block:
         ]
         self.rebuild = Substitution()
         self._priors: list[Factor] = []
-        self._conditions: list[Node] = []
-        self._log_jacobian = constant(0.0)
+        self.conditions: list[Node] = []
+        self.log_jacobian = constant(0.0)
         self._effects = {effect.unknown.node: effect for effect in self.effects}
         # A scale may have been declared after the standardised effect that it multiplies.
         scales = set(placeholders([e.scale for e in self.effects if not e.written_centred]))
@@ -78,7 +78,7 @@ class Block:
             free, value = effect.free, rebuild(effect.value)
             log_jacobian = rebuild(effect.log_jacobian)
             prior = effect.prior(effect.standardised).map(rebuild)
-            self._conditions += unknown.prior.map(rebuild).conditions()
+            self.conditions += unknown.prior.map(rebuild).conditions()
         else:
             placed = unknown.map(rebuild)
             transform, confined = placed.full_transform()
@@ -87,10 +87,10 @@ class Block:
             prior = replace(placed.prior_factor(), value=value, confined=confined)
         rebuild.rebuilt[node] = value
         self._priors.append(prior)
-        self._log_jacobian = self._log_jacobian + log_jacobian
+        self.log_jacobian = self.log_jacobian + log_jacobian
         return free
 
-    def _factors(self) -> list[Factor]:
+    def factors(self) -> list[Factor]:
         """Those that the block's variables bear on."""
         joint, own = self.layout.joint, {unknown.node for unknown in self.unknowns}
         others = [u.prior_factor() for u in joint.unknowns if u.node not in own] + joint.factors
@@ -102,9 +102,9 @@ class Block:
         self, with_gradient: bool, tempered: bool = False, jacobian: bool = True
     ) -> Function:
         """Writes the log density, reference + β × remainder, and its two parts, then the gradient."""
-        totals = [self._log_jacobian if jacobian else constant(0.0), constant(0.0)]
-        conditions: list[list[Node]] = [[*self._conditions], []]
-        for factor in self._factors():
+        totals = [self.log_jacobian if jacobian else constant(0.0), constant(0.0)]
+        conditions: list[list[Node]] = [[*self.conditions], []]
+        for factor in self.factors():
             part = 0 if factor.is_prior else 1
             cheaper = reduction(factor) if "reduction" not in self.layout.joint.disabled else None
             totals[part] = totals[part] + (cheaper.total if cheaper else factor.total())
@@ -141,18 +141,22 @@ class Block:
             [self.rebuild(x) for effect in self.effects for x in effect.probes()], inputs
         )
 
-    def enter(self) -> Function:
-        """Writes the position from the values.
-
-        A value that has rounded to the edge of its support has no position, and keeps its old one.
-        """
-        found = [
+    def positions(self) -> list[Node]:
+        """Each free coordinate, from the values and the settings."""
+        return [
             self._effects[u.node].position()
             if u.node in self._effects
             else u.full_transform()[0].unconstrain(u.node)
             for u in self.unknowns
         ]
-        kept = [mw.where(mw.isfinite(x), x, old) for x, old in zip(found, self.free, strict=True)]
+
+    def enter(self) -> Function:
+        """Writes the position from the values.
+
+        A value that has rounded to the edge of its support has no position, and keeps its old one.
+        """
+        pairs = zip(self.positions(), self.free, strict=True)
+        kept = [mw.where(mw.isfinite(new), new, old) for new, old in pairs]
         return Function(
             Port(self.slots, Port.packed(kept)),
             Port(reads=self.layout.slots),
