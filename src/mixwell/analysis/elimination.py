@@ -127,18 +127,34 @@ def without_nan(table: Node) -> Node:
     return mw.where(table > -inf, table, -inf)
 
 
+def drawn_from(logs: Node, uniforms: Node) -> Node:
+    """Positions along the last axis, in proportion to the weights whose logarithms are there."""
+    running = mw.cumsum(mw.exp(logs - mw.max(logs, -1, keepdims=True)), -1)
+    return mw.sum(running[..., :-1] < (uniforms * running[..., -1])[..., None], -1)
+
+
 class Elimination:
-    """Of a vector `leaf`, whose elements take `counts` values from `lowest` up."""
+    """Of a vector `leaf`, whose elements take `counts` values from `lowest` up.
+
+    It gives up where several elements together have more than `most_cases` for a layer or a link.
+    """
 
     def __init__(
-        self, leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
+        self,
+        leaf: Node,
+        lowest: np.ndarray,
+        counts: np.ndarray,
+        density: Sequence[Term],
+        most_cases: float = inf,
     ) -> None:
         self._leaf, self._lowest, self._counts = leaf, lowest, counts
         terms, rest = cut(density, leaf)
         # The part that doesn't depend on the leaf.
         self.rest = reduce(mw.add, rest, constant(0.0))
         self.layers = layers = _Layers(counts, terms)
-        self.uses_running_sums = False
+        if len(layers.digits) > 1 and layers.states ** (1 + layers.joined.any()) > most_cases:
+            raise IntractableError("there are too many combinations")
+        self.noise_size, self.uses_running_sums = layers.count, False
         singles, pairs = [], []
         for term in terms:
             layer = layers.layer[term.reads]
@@ -215,8 +231,7 @@ class Elimination:
         if self.chain:
             state = self.chain.draw(uniforms)
         else:
-            running = mw.cumsum(mw.exp(self._unary - mw.max(self._unary, -1, keepdims=True)), -1)
-            state = mw.sum(running[:, :-1] < (uniforms * running[:, -1])[:, None], -1)
+            state = drawn_from(self._unary, uniforms)
         if not np.array_equal(layers.layer, np.arange(self._leaf.size)):
             state = state[layers.layer]
         if len(layers.digits) > 1:

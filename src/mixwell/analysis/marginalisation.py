@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
 from mixwell.analysis.blanket import Term
+from mixwell.analysis.buckets import MOST_ELEMENTS, Buckets
 from mixwell.analysis.elimination import Elimination
 from mixwell.analysis.tables import IntractableError
 from mixwell.distributions import Distribution
@@ -20,6 +22,8 @@ from mixwell.model import Factor, Joint, Unknown
 
 # Each discrete element that is left behind takes several evaluations of a sum that it bears on.
 _MOST_LEFT_BEHIND = 50
+# Up to this many combinations of a layer's elements are simply listed.
+_FEW_CASES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,21 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def _method(elimination: Elimination) -> str:
+def _eliminated(
+    leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
+) -> Elimination | Buckets:
+    """Layers suit what repeats, and buckets a small network that has no such pattern."""
+    if 1 < leaf.size <= MOST_ELEMENTS:
+        with suppress(IntractableError):
+            return Elimination(leaf, lowest, counts, density, _FEW_CASES)
+        with suppress(IntractableError):
+            return Buckets(leaf, lowest, counts, density)
+    return Elimination(leaf, lowest, counts, density)
+
+
+def _method(elimination: Elimination | Buckets) -> str:
+    if isinstance(elimination, Buckets):
+        return f"one element at a time, in tables of {elimination.size} values"
     layers = elimination.layers
     if elimination.chain:
         chains = layers.count - int(layers.joined.sum())
@@ -188,13 +206,13 @@ class _Pass:
         low, high = (np.concatenate([self.ranges[u.node][i].ravel() for u in gone]) for i in (0, 1))
         in_leaf = parts(leaf)
         density = [term.map(in_leaf) for term in terms_as_written(factors)]
-        elimination = Elimination(leaf, low, (high - low + 1).astype(int), density)
+        elimination = _eliminated(leaf, low, (high - low + 1).astype(int), density)
         totals = elimination.log_totals()
         left = [x.size for x in placeholders([totals]) if x.kind != "float"]
         if totals.size == 1 and sum(left) > _MOST_LEFT_BEHIND:
             raise IntractableError("many other discrete unknowns bear on the sum")
 
-        noise = placeholder(f"the noise of {names}", (elimination.layers.count,))
+        noise = placeholder(f"the noise of {names}", (elimination.noise_size,))
         drawn, name = parts(elimination.draw(noise)), (touching or factors)[0].name
         sums = [Factor(name, None, x) for x in (totals, elimination.rest) if not x.equals(0)]
         note = f"marginalisation: {names} summed out {_method(elimination)}, and drawn back exactly"
