@@ -40,12 +40,16 @@ def test_each_plot_renders_on_the_current_figure(name):
 def test_a_forest_row_spans_its_interval():
     (panel,) = pm.plot_forest(TRACE, "b", hdi_prob=0.8, coords={"side": "right"})
     assert [label.get_text() for label in panel.get_yticklabels()] == ["b[right]"]
-    np.testing.assert_allclose(panel.lines[0].get_xdata(), pm.hdi(TRACE["b"][:, 1], 0.8))
+    np.testing.assert_allclose(
+        panel.collections[0].get_segments()[0][:, 0], pm.hdi(TRACE["b"][:, 1], 0.8)
+    )
 
 
 def test_a_forest_of_two_models_has_the_rows_of_both():
     (panel,) = pm.plot_forest([TRACE.posterior.ds[["k"]], TRACE], ["k", "b"], model_names="AB")
-    assert len(panel.get_yticklabels()) == 3 and len(panel.lines) == 4 * 3
+    assert len(panel.get_yticklabels()) == 3 and [
+        len(line.get_xdata()) for line in panel.lines
+    ] == [1, 3]
 
 
 def test_a_pair_plot_marks_the_divergent_draws():

@@ -12,10 +12,10 @@ from mixwell.analysis.pointwise import log_likelihoods, without_own_labels
 from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.model import Model, Names, current_model, names_of
 from mixwell.model.model import open_model
-from mixwell.results import Trace
 from mixwell.results.columns import Columns, as_columns
 from mixwell.results.trace import (
     SAMPLE_DIMS,
+    Trace,
     column_slabs,
     groups_of,
     is_labelled,

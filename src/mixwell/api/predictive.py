@@ -13,8 +13,7 @@ from mixwell.errors import ModelError, blaming, suggests_keywords
 from mixwell.graph import Node, as_node, placeholders
 from mixwell.model import Joint, Model, Names, Unknown, current_model
 from mixwell.model.generative import generative, lineage
-from mixwell.results import Trace
-from mixwell.results.trace import group
+from mixwell.results.trace import Trace, group
 from mixwell.sampling.conditioning import Conditioning
 from mixwell.sampling.forward import InvalidParameterError, RareConstraintError, draw_prior
 from mixwell.sampling.posterior import Draws, data_groups

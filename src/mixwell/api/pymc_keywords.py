@@ -1,13 +1,16 @@
 """The keywords of PyMC's `sample` that mixwell has no use of its own for."""
 
+from __future__ import annotations
+
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mixwell.api.comparison import compute_log_likelihood
 from mixwell.errors import ModelError, refuse_keywords
 from mixwell.model import Model
-from mixwell.results import Trace
+
+if TYPE_CHECKING:
+    from mixwell.results.trace import Trace
 
 # These choose among PyMC's back ends, starts and displays. None changes what is sampled, and a
 # Trace serves both as an InferenceData and, through `trace["x"]`, as the older MultiTrace.
@@ -24,7 +27,7 @@ class PymcKeywords:
     log_likelihood: Any = False
 
     @classmethod
-    def take(cls, keywords: dict[str, Any]) -> "PymcKeywords":
+    def take(cls, keywords: dict[str, Any]) -> PymcKeywords:
         """Remove PyMC's keywords from those given."""
         for name in _WITHOUT_EFFECT.split():
             keywords.pop(name, None)
@@ -43,6 +46,8 @@ class PymcKeywords:
 
     def finish(self, trace: Trace, model: Model) -> Trace:
         if self.log_likelihood:
+            from mixwell.api.comparison import compute_log_likelihood
+
             names = None if self.log_likelihood is True else self.log_likelihood
             try:
                 compute_log_likelihood(trace, var_names=names, model=model, progressbar=False)

@@ -1,5 +1,6 @@
 """Plots that set variables beside each other."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -82,12 +83,17 @@ def plot_pair(
     return axes
 
 
-def _draw_intervals(panel: Any, y: float, chains: np.ndarray, hdi_prob: float, colour: str) -> None:
-    draws = Columns(as_columns(chains.reshape(1, -1)))
-    first, median, third = (draws.quantile(p) for p in (0.25, 0.5, 0.75))
-    panel.plot(draws.hdi(hdi_prob)[:, 0], [y, y], linewidth=1, color=colour)
-    panel.plot([first, third], [y, y], linewidth=3, solid_capstyle="butt", color=colour)
-    panel.plot(median, y, "o", markersize=3.5, markerfacecolor="white", color=colour)
+def _draw_intervals(
+    panel: Any, lines: Sequence[tuple[float, np.ndarray]], hdi_prob: float, colour: str
+) -> None:
+    """Each set of draws at its height."""
+    heights, sets = [y for y, _ in lines], np.stack([draws.ravel() for _, draws in lines], 1)
+    low, high, first, median, third = Columns.in_blocks(
+        as_columns(sets[None]), lambda c: [*c.hdi(hdi_prob), *map(c.quantile, (0.25, 0.5, 0.75))]
+    )
+    panel.hlines(heights, low, high, colour, linewidth=1)
+    panel.hlines(heights, first, third, colour, linewidth=3)
+    panel.plot(median, heights, "o", markersize=3.5, markerfacecolor="white", color=colour)
 
 
 def _forest_rows(
@@ -145,14 +151,14 @@ def plot_forest(
     axes = np.ravel(ax)[:columns]
     for number, panel in enumerate(axes):
         part = rows[number * height : (number + 1) * height]
+        by_model = defaultdict(list)
         for y, (_, models) in enumerate(part):
-            sets = [
-                (m, c) for m, chains in models.items() for c in ([chains] if combined else chains)
-            ]
-            for offset, (m, chains) in zip(
-                np.linspace(-0.45, 0.45, len(sets) + 2)[1:], sets, strict=False
-            ):
-                _draw_intervals(panel, y + offset, chains, hdi_prob, f"C{m % 10}")
+            sets = [(m, c) for m, x in models.items() for c in ([x] if combined else x)]
+            offsets = np.linspace(-0.45, 0.45, len(sets) + 2)[1:-1]
+            for offset, (m, draws) in zip(offsets, sets, strict=True):
+                by_model[m].append((y + offset, draws))
+        for m, placed in by_model.items():
+            _draw_intervals(panel, placed, hdi_prob, f"C{m % 10}")
         panel.set_yticks(range(len(part)), [short(label) for label, _ in part], fontsize="small")
         panel.set(
             ylim=(height - 0.4, -0.6), xlabel=f"median, middle 50% and {percent(hdi_prob)} HDI"

@@ -19,7 +19,8 @@ from mixwell.plots.common import (
     scalar_count,
     short,
 )
-from mixwell.results import hdi, series
+from mixwell.results import series
+from mixwell.results.diagnostics import hdi
 from mixwell.results.trace import posterior_of, scalars_of, variables_of
 
 _CHAIN_STYLES = ("-", "--", ":", "-.")

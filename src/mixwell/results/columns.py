@@ -158,10 +158,9 @@ def rounded(value: Any, sd: float, column: str) -> str:
         return "-"
     if column in _FORMATS:
         return format(value, _FORMATS[column])
-    ratio = abs(value) / sd if sd > 0 else math.nan
-    if not 0 < ratio < math.inf:
+    if not 0 < sd < math.inf or math.isinf(value):
         return f"{value:.6g}"
-    digits = 3 + math.floor(math.log10(ratio) + 0.5)
-    # No exponent where the whole number is as short.
-    digits = max(digits, len(f"{abs(value):.0f}") if 1 <= abs(value) < 1e7 else 2)
-    return f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
+    place = math.floor(math.log10(sd)) - 2
+    if place >= -8 and abs(value) < 1e10:
+        return f"{value:.{max(-place, 0)}f}"
+    return f"{value:.{min(max(math.floor(math.log10(abs(value) or sd)) - place, 1), 15)}e}"

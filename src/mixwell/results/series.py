@@ -1,5 +1,6 @@
 """Compiled statistics of many series of draws (Vehtari et al. 2021, doi 10.1214/20-BA1221)."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -128,10 +129,15 @@ def autocovariance(draws: np.ndarray) -> np.ndarray:
 
 def autocorrelation(draws: np.ndarray) -> np.ndarray:
     """Along axis 1, at every lag. A chain that is constant has NaN."""
-    # Rounding in the mean of a constant would look like perfect correlation.
-    covariance = autocovariance(np.subtract(draws, draws[:, :1], dtype=np.float64))
-    with np.errstate(invalid="ignore"):
-        return covariance / covariance[:, :1]
+    columns = draws.reshape(*draws.shape[:2], math.prod(draws.shape[2:]))
+    result, step = np.empty(columns.shape), max(8, 2**14 // max(draws.shape[1], 1))
+    for chain, start in itertools.product(range(len(draws)), range(0, columns.shape[2], step)):
+        some = np.array(columns[chain, :, start : start + step].T, np.float64, order="C")
+        # Rounding in the mean of a constant would look like perfect correlation.
+        with np.errstate(invalid="ignore"):
+            covariance = autocovariance(some - some[:, :1])
+            result[chain, :, start : start + step] = (covariance / covariance[:, :1]).T
+    return result.reshape(draws.shape)
 
 
 def mixing(draws: np.ndarray, table: np.ndarray | None = None) -> Mixing:
