@@ -15,7 +15,7 @@ import mixwell.math as mw
 from mixwell.analysis.blanket import Term
 from mixwell.analysis.dependence import NOTHING, independent_classes, summed_into
 from mixwell.analysis.elimination import Terms, cut, drawn_from, without_nan
-from mixwell.analysis.tables import IntractableError, Tables, check_cost, check_memory
+from mixwell.analysis.tables import Tables, check_cost, check_memory
 from mixwell.graph import Node, constant, placeholders
 
 # Each element has code of its own, which takes milliseconds to compile.

@@ -228,10 +228,7 @@ class Elimination:
     def draw(self, uniforms: Node) -> Node:
         """The leaf, from one uniform variate for each layer."""
         layers = self.layers
-        if self.chain:
-            state = self.chain.draw(uniforms)
-        else:
-            state = drawn_from(self._unary, uniforms)
+        state = self.chain.draw(uniforms) if self.chain else drawn_from(self._unary, uniforms)
         if not np.array_equal(layers.layer, np.arange(self._leaf.size)):
             state = state[layers.layer]
         if len(layers.digits) > 1:
