@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _NUMBER = {
     )
     for mark, other in _OTHER.items()
 }
+_EITHER = re.compile("|".join(number.pattern for number in _NUMBER.values()))
 _PLAIN = {
     mark: str.maketrans({mark: ".", "−": "-"} | dict.fromkeys(other + _SPACES))
     for mark, other in _OTHER.items()
@@ -46,7 +48,7 @@ def is_missing(cell: Cell) -> bool:
 
 
 def is_text(cell: Cell) -> bool:
-    return isinstance(cell, str) and not _readings(cell)
+    return isinstance(cell, str) and not (_EITHER.fullmatch(cell) or cell.lower() in _WORDS)
 
 
 def is_number(cell: Cell) -> bool:
@@ -68,14 +70,14 @@ def _whole_if_possible(values: np.ndarray) -> np.ndarray:
 def _plain_numbers(cells: Sequence[Cell], mark: str) -> np.ndarray | None:
     """Most columns are digits and the expected mark alone, and are converted in one step."""
     text = "\n".join(map(str, cells))
-    if not re.fullmatch(rf"(?:[-+0-9eE\n{mark}]++|NA$)*+", text, re.M):
+    if not re.fullmatch(rf"(?:[-+0-9eE\n{mark}]++|(?<![^\n])NA$)*+", text, re.M):
         return None
-    lines = text.replace(",", ".").split("\n")
-    try:
-        values = np.array([math.nan if x in ("", "NA") else float(x) for x in lines])
+    # An empty cell takes two passes, as the line between two of them belongs to both.
+    text = f"\n{text}\n".replace("\n\n", "\nNA\n").replace("\n\n", "\nNA\n")
+    with suppress(ValueError):
+        values = np.fromstring(text.replace("NA", "nan").replace(",", "."), sep="\n")
         return values if len(values) == len(cells) else None
-    except ValueError:
-        return None
+    return None
 
 
 def _as_text(cells: Sequence[Cell], place: Callable[[int], str]) -> np.ndarray:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mixwell.bugs.source import Source
 from mixwell.bugs.syntax import Program, Reference, parse
 from mixwell.datafiles.entries import Entry, best_match, folded
-from mixwell.errors import ModelError
+from mixwell.errors import ModelError, blaming
+from mixwell.graph.arrays import float_array
 
 
 class _Names:
@@ -103,6 +103,11 @@ def _row_counts(chosen: dict[str, Entry], names: _Names) -> dict[str, int]:
     return {name: min(counts) for name, counts in found.items() if len(counts) == 1}
 
 
+def _is_missing(name: str, value: Any) -> bool:
+    with blaming(name):
+        return bool(np.isnan(float_array(value)[0]).all())
+
+
 def data_for(source: Source, entries: Sequence[Entry]) -> dict[str, Any]:
     """The values that the model names, and the rest as None, for suggestions."""
     by_fold: dict[str, list[Entry]] = {}
@@ -126,14 +131,9 @@ def data_for(source: Source, entries: Sequence[Entry]) -> dict[str, Any]:
     for name, count in _row_counts(chosen, names).items():
         values[name] = count
         warnings.warn(f"The data has no {name}, so it is the table's {count} rows.", stacklevel=4)
-    is_blind = all(np.all(pd.isna(values[x])) for x in names.random & set(chosen))
     # Where some data is unused, building the model gives a warning that names it.
-    if (
-        is_blind
-        and names.random
-        and not (unused or names.simulates)
-        and any(e.rows for e in entries)
-    ):
+    may_be_blind = names.random and not (unused or names.simulates) and any(e.rows for e in entries)
+    if may_be_blind and all(_is_missing(x, values[x]) for x in names.random & set(chosen)):
         warnings.warn(
             "The table has no values for any random variable, so the posterior is the prior.",
             stacklevel=4,

@@ -18,7 +18,8 @@ import numpy as np
 
 from mixwell.datafiles.cells import Cell, column_of, is_text
 from mixwell.datafiles.entries import Entry
-from mixwell.datafiles.tables import TOP_ROWS, Row, columns_of
+from mixwell.datafiles.grid import Grid
+from mixwell.datafiles.tables import TOP_ROWS, columns_of
 from mixwell.errors import ModelError
 
 MOST_BYTES = 200_000_000
@@ -98,18 +99,18 @@ def read_json(path: Path) -> list[Entry]:
     ]
 
 
-def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    lines = (line if line.strip() else "\n" for line in io.StringIO(text, newline=None))
+def _csv_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, Iterator[str]]]:
+    """Each row's first line, and its cells."""
+    # A line of spaces is no row. `""` alone is one: programs write that for a missing value.
+    lines = io.StringIO(re.sub(r"\n[^\S\n]+$", "\n", text, flags=re.M))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
         for fields in reader:
-            cells = tuple(map(str.strip, fields))
-            # `""` alone is how programs write a missing value in a table of one column.
-            if cells and not (cells[0].startswith("# ") and not any(cells[1:])):
+            if fields and not (fields[0].startswith("# ") and not any(fields[1:])):
                 if reader.line_num > start and _runs_on(fields, delimiter):
                     raise csv.Error("a quote opens here, and takes in the rows below")
-                yield Row(start, cells)
+                yield start, map(str.strip, fields)
             start = reader.line_num + 1
     except csv.Error as error:
         raise ModelError(f"{path}, line {start}: {error}") from None
@@ -128,12 +129,12 @@ def _delimiter(text: str) -> str:
     """The first that divides most rows. Commas come last, since they may be decimal marks."""
     lines = text[:1_000_000].splitlines()[: 4 * TOP_ROWS]
     for delimiter in "\t;|,":
-        rows = [Row(0, x) for x in csv.reader(lines, delimiter=delimiter) if "".join(x).strip()]
-        if rows and statistics.median_high(len(r.cells) for r in rows[len(rows) // 2 :]) > 1:
-            names = [row for row in rows if any(is_text(str(x).strip()) for x in row.cells)]
+        rows = [x for x in csv.reader(lines, delimiter=delimiter) if "".join(x).strip()]
+        if rows and statistics.median_high(len(row) for row in rows[len(rows) // 2 :]) > 1:
+            names = [row for row in rows if any(is_text(x.strip()) for x in row)]
             # Under a single name, commas divide numbers and not columns.
-            is_one_column = delimiter == "," and names and len(names[-1].cells) == 1
-            if not is_one_column or max(len(row.cells) for row in names) > 1:
+            is_one_column = delimiter == "," and names and len(names[-1]) == 1
+            if not is_one_column or max(map(len, names)) > 1:
                 return delimiter
     return "\t"
 
@@ -141,17 +142,17 @@ def _delimiter(text: str) -> str:
 def read_csv(path: Path) -> list[Entry]:
     contents = _contents(path)
     # This reads a byte-order mark. Bytes that aren't UTF-8 are refused if their column is used.
-    text = contents.decode(json.detect_encoding(contents), "replace")
+    text = io.TextIOWrapper(io.BytesIO(contents), json.detect_encoding(contents), "replace").read()
     if "\0" in text:
         raise ModelError(f"{path} is not plain text. If it is a workbook, name it .xlsx")
-    if declared := re.match(r'"?sep=(.)"?(?=[\r\n])', text):
+    if declared := re.match(r'"?sep=(.)"?(?=\n)', text):
         text = text[declared.end() :]
     try:
         delimiter = declared[1] if declared else _delimiter(text)
     except csv.Error as error:
         raise ModelError(f"{path}: {error}") from None
-    _check_cells(path, text.count(delimiter) + max(text.count("\n"), text.count("\r")))
-    entries = columns_of(str(path), list(_csv_rows(path, text, delimiter)), delimiter)
+    _check_cells(path, text.count(delimiter) + text.count("\n"))
+    entries = columns_of(str(path), Grid(_csv_rows(path, text, delimiter)), delimiter)
     if not entries:
         raise ModelError(f"{path} {_NO_HEADER}")
     return entries
@@ -164,7 +165,7 @@ def _cell(cell: Any) -> Cell:
     return "" if value is None else str(value).strip()
 
 
-def _sheet_rows(origin: str, sheet: Any, formulas: Any) -> list[Row]:
+def _sheet_rows(origin: str, sheet: Any, formulas: Any) -> Grid:
     rows, unsaved, count = {}, set(), 0
     # The size that a sheet states is often wrong.
     sheet.reset_dimensions()
@@ -182,7 +183,7 @@ def _sheet_rows(origin: str, sheet: Any, formulas: Any) -> list[Row]:
         for cell in itertools.chain.from_iterable(formulas.iter_rows()):
             if cell.data_type == "f" and (cell.row, cell.column) in unsaved:
                 rows[cell.row][cell.column - 1] = "a formula with no saved value"
-    return [row for row in itertools.starmap(Row, rows.items()) if row.filled]
+    return Grid((line, cells) for line, cells in rows.items() if cells.count("") < len(cells))
 
 
 def read_xlsx(path: Path) -> list[Entry]:
@@ -209,7 +210,7 @@ def read_xlsx(path: Path) -> list[Entry]:
         raise ModelError(
             f"{path} is not an xlsx workbook, or is damaged or has a password: {error}"
         ) from None
-    entries = [entry for origin, rows in sheets.items() for entry in columns_of(origin, rows, None)]
+    entries = [entry for origin, grid in sheets.items() for entry in columns_of(origin, grid, None)]
     if not entries:
         raise ModelError(f"{path} {_NO_HEADER}")
     return entries
