@@ -7,8 +7,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.stats
+from click.testing import CliRunner
 from support import SIGMAS, assert_mean, assert_sd
-from typer.testing import CliRunner
 
 import mixwell as pm
 from mixwell.cli import app

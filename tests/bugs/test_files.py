@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from support import assert_mean
-from typer.testing import CliRunner
 
 import mixwell as pm
 from mixwell.bugs.coda import write_coda

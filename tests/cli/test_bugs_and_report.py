@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import mixwell as pm
 from mixwell.cli import app
 from mixwell.cli.page import verdict_on
-from mixwell.cli.tables import labelled_draws, summary_of
+from mixwell.results.trace import scalars_of
 
 MODEL = """model {
   for (i in 1:N) { y[i] ~ dbin(theta[i], n[i]); theta[i] ~ dbeta(1, 1) }
@@ -111,8 +111,7 @@ def test_names_stay_text(mixwell):
 def test_the_verdict():
     def headline(x, **statistics):
         trace = trace_of({"x": x, "fixed": np.ones(x.shape)}, **statistics)
-        scalars = labelled_draws(trace, None)
-        return verdict_on(trace, scalars, summary_of(scalars)).headline
+        return verdict_on(trace, scalars_of(trace.posterior.dataset), pm.summary(trace)).headline
 
     x = np.random.default_rng(1).normal(size=(4, 2000))
     assert headline(x).startswith("Converged")

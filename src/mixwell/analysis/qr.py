@@ -7,12 +7,12 @@ the number of rows. X'X would serve too, but loses half the digits.
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg.lapack import dgeqrt
 
 import mixwell.math as mw
 from mixwell.analysis.predictor import Predictor, Term, predictor
 from mixwell.distributions.normal import LOG_ROOT_TWO_PI
 from mixwell.graph import Node, constant
+from mixwell.native.blas import scipy_module
 
 _BLOCK_ELEMENTS = 2**16
 # An indexed term costs about this many plain columns for each row.
@@ -22,7 +22,10 @@ _MOST_ELEMENTS = 30_000_000
 
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
-    """R of the QR factorisation, by LAPACK's recursive routine, which suits a tall matrix."""
+    """R of the QR factorisation, by LAPACK's recursive routine where that repays importing SciPy."""
+    if rows.size <= _BLOCK_ELEMENTS // 2:
+        return np.linalg.qr(rows, "r")
+    dgeqrt = scipy_module("linalg.lapack").dgeqrt
     return np.triu(dgeqrt(min(*rows.shape, 32), rows, overwrite_a=True)[0][: rows.shape[1]])
 
 

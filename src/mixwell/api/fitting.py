@@ -4,9 +4,10 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,8 +15,7 @@ from mixwell.analysis.switches import without
 from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
 from mixwell.model import Model, current_model
-from mixwell.results import Trace
-from mixwell.results.trace import as_columns
+from mixwell.results.columns import as_columns
 from mixwell.sampling import collect
 from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.job import Job
@@ -30,6 +30,9 @@ from mixwell.sampling.steps.base import names_of
 from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.sampling.stopping import Ending, OutOfTimeError, Stopping
 from mixwell.tempering.stranded import NOTICE, are_stranded
+
+if TYPE_CHECKING:
+    from mixwell.results.trace import Trace
 
 Point = Mapping[Any, Any]
 _UNWEIGHED = (
@@ -95,6 +98,20 @@ class _Outcome:
     problems: list[str]
 
 
+@dataclass
+class Fitted:
+    """A finished call: arrays shaped (chain, draw, …), and the attributes of their posterior."""
+
+    draws: Mapping[str, Any]
+    attrs: dict[str, Any]
+    cautions: list[Warning]
+    trace: Callable[[], "Trace"]
+
+    def warn(self) -> None:
+        for caution in self.cautions:
+            warnings.warn(caution, stacklevel=3)
+
+
 class Fitting:
     """Setting `interrupt` does what Ctrl-C does, which itself reaches only the main thread."""
 
@@ -109,8 +126,7 @@ class Fitting:
             kept=[name for step in arguments.steps for name in step.names or ()],
         )
 
-    def result(self) -> tuple[Trace, list[Warning]]:
-        """The trace, and what the user is to be told of it."""
+    def result(self) -> Fitted:
         given, notices = self._given, []
         job = self._job()
         if any(isinstance(step, ParallelTempering) for step in job.steps):
@@ -127,9 +143,7 @@ class Fitting:
                     outcome.ending, outcome.problems = Ending("max_seconds"), [_UNWEIGHED]
                 except KeyboardInterrupt:
                     outcome.ending, outcome.problems = Ending("interrupt"), [_UNWEIGHED]
-        trace = given.pymc.finish(self._trace(outcome), self._model)
-        kind = UserWarning if outcome.ending.interrupted else ConvergenceWarning
-        return trace, [*map(UserWarning, notices), *map(kind, outcome.problems)]
+        return self._fitted(outcome, notices)
 
     def _job(self) -> Job:
         given, afterwards = self._given, self._afterwards
@@ -198,19 +212,22 @@ class Fitting:
         rows = np.concatenate([as_columns(draws[name]) for name in added], 2)
         return ranked_precision(rows, wanted, collect.labeller(added, self._model))
 
-    def _trace(self, outcome: _Outcome) -> Trace:
-        job, run = outcome.job, outcome.run
-        trace = collect.assemble(
-            self._model,
-            job.joint,
-            self._draws(job, run),
-            collect.statistics_of(run, hurried=outcome.ending.interrupted),
-            tuning_steps=max(chain.tuned for chain in run.chains),
-            stopped_by=outcome.ending.reason,
-        )
-        findings = job.complete(trace, run)
-        outcome.problems += findings if self._given.compute_convergence_checks else []
-        trace.children["posterior"].attrs.update(
-            problems=" ".join(outcome.problems), sampling_time=time.perf_counter() - self._began
-        )
-        return trace
+    def _fitted(self, outcome: _Outcome, notices: list[str]) -> Fitted:
+        job, run, model, problems = outcome.job, outcome.run, self._model, outcome.problems
+        problems += job.problems(run) if self._given.compute_convergence_checks else []
+        draws, interrupted = self._draws(job, run), outcome.ending.interrupted
+        attrs = {
+            "tuning_steps": max(chain.tuned for chain in run.chains),
+            "stopped_by": outcome.ending.reason,
+            "problems": " ".join(problems),
+            "sampling_time": time.perf_counter() - self._began,
+        }
+
+        def trace() -> "Trace":
+            statistics = collect.statistics_of(run, hurried=interrupted)
+            assembled = collect.assemble(model, job.joint, draws, statistics, **attrs)
+            job.complete(assembled, run)
+            return self._given.pymc.finish(assembled, model)
+
+        kind = UserWarning if interrupted else ConvergenceWarning
+        return Fitted(draws, attrs, [*map(UserWarning, notices), *map(kind, problems)], trace)

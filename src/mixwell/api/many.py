@@ -48,7 +48,7 @@ class _Fitter:
         for data, seed in batch:
             try:
                 arguments = replace(self.arguments, model=built(self.build, data), random_seed=seed)
-                results.append(Fitting(arguments, interrupt).result()[0])
+                results.append(Fitting(arguments, interrupt).result().trace())
             except Exception as error:
                 # Its frames would keep the whole run alive.
                 traceback.clear_frames(error.__traceback__)

@@ -1,15 +1,17 @@
 """`pm.sample`."""
 
+import inspect
 import os
-import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mixwell.api.fitting import Arguments, Fitting, Point
+from mixwell.api.fitting import Arguments, Fitted, Fitting, Point
 from mixwell.model import Model
-from mixwell.results import Trace
 from mixwell.sampling.seeds import RandomSeed
 from mixwell.sampling.steps import Step
+
+if TYPE_CHECKING:
+    from mixwell.results.trace import Trace
 
 
 def sample(
@@ -36,7 +38,7 @@ def sample(
     compute_convergence_checks: bool = True,
     model: Model | None = None,
     **others: Any,
-) -> Trace:
+) -> "Trace":
     """Draw from the posterior by Markov chain Monte Carlo, and check the result.
 
     draws: how many each chain keeps, by default 1,000. With `until_ess`, the fewest.
@@ -58,7 +60,16 @@ def sample(
     Problems with the draws are issued as a `ConvergenceWarning`, and kept in
     `trace.posterior.attrs["problems"]`. Ctrl-C returns the draws so far.
     """
-    trace, cautions = Fitting(Arguments(**locals())).result()
-    for caution in cautions:
-        warnings.warn(caution, stacklevel=2)
+    fitted = Fitting(Arguments(**locals())).result()
+    trace = fitted.trace()
+    fitted.warn()
     return trace
+
+
+def sample_arrays(**keywords: Any) -> Fitted:
+    """`sample` for the commands, which make a trace only if they need one: xarray is slow to import."""
+    given = inspect.signature(sample).bind(**keywords)
+    given.apply_defaults()
+    fitted = Fitting(Arguments(**given.arguments)).result()
+    fitted.warn()
+    return fitted

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.api.bugs import Dic, from_bugs
-from mixwell.api.sample import sample
+from mixwell.api.sample import sample_arrays
 from mixwell.bugs.coda import Series, scalars, write_series, write_tables
 from mixwell.bugs.script import Fit, Monitor, read_script
 from mixwell.errors import suggestion
@@ -43,8 +43,8 @@ def _monitored(fit: Fit, seed: int | None, **options: Any) -> dict[Monitor, list
     first = min(m.iterations.start for m in masks)
     thin = math.gcd(*[n for m in masks for n in (m.iterations.step, m.iterations.start - first)])
     count = (max(m.iterations[-1] for m in masks) - first) // thin + 1
-    posterior = sample(
-        count,
+    fitted = sample_arrays(
+        draws=count,
         model=model,
         chains=len(points),
         thin=thin,
@@ -52,15 +52,15 @@ def _monitored(fit: Fit, seed: int | None, **options: Any) -> dict[Monitor, list
         var_names=list({m.name: None for m in masks if m.name in model.outputs}),
         random_seed=seed,
         **options,
-    ).posterior
-    if posterior.sizes["draw"] < count:
+    )
+    if fitted.attrs["stopped_by"] == "interrupt":
         raise KeyboardInterrupt
 
     def draws(monitor: Monitor) -> np.ndarray:
         kept, shape = monitor.iterations, masks[monitor].shape
         if monitor.name not in model.outputs:
             return np.broadcast_to(fit.data[monitor.name], (len(points), len(kept), *shape))
-        values = posterior[monitor.name].values
+        values = fitted.draws[monitor.name]
         return values[:, (kept.start - first) // thin :: kept.step // thin][:, : len(kept)]
 
     return {m: list(scalars(m.name, draws(m), m.iterations, mask)) for m, mask in masks.items()}

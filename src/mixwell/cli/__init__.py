@@ -1,18 +1,19 @@
-"""The `mixwell` command."""
+"""The `mixwell` command. Each of its commands imports what it needs only once it runs."""
 
-import typer
+import click
 
+from mixwell import __version__
 from mixwell.cli.demo import demo
-from mixwell.cli.jags import jags
-from mixwell.cli.report import report
-from mixwell.cli.run import run
-from mixwell.cli.summary import summary
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run, jags, summary, report, demo):
-    app.command()(command)
+from mixwell.cli.fits import evidence, jags, run
+from mixwell.cli.messages import PlainSpeaking
+from mixwell.cli.saved import report, summary
 
 
-@app.callback()
-def main() -> None:
+@click.group(
+    cls=PlainSpeaking,
+    commands=[run, jags, evidence, summary, report, demo],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(__version__)
+def app() -> None:
     """Bayesian inference by Monte Carlo."""

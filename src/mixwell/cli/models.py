@@ -3,6 +3,7 @@
 import runpy
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from mixwell.api.bugs import from_bugs
+from mixwell.datafiles import entries_of
+from mixwell.datafiles.entries import NamedData
 from mixwell.errors import ModelError, suggestion
 from mixwell.model import Model
 from mixwell.model.building import built
 
 
-def read_python(path: Path, data: dict[str, Any]) -> Model:
+def _read_python(path: Path, data: dict[str, Any]) -> Model:
     """Runs the file, and calls its `model(data)`."""
     # As with `python FILE`, it can import its neighbours.
     sys.path.insert(0, str(path.resolve().parent))
@@ -33,7 +36,7 @@ def read_python(path: Path, data: dict[str, Any]) -> Model:
         raise ModelError(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
 
 
-def read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
+def _read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
     """The model, with its arrays labelled from 1 in traces and in warnings."""
     model: Any = from_bugs(path, data, random_seed=seed)
     for name, cells in model.defined_cells.items():
@@ -44,13 +47,38 @@ def read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
     return model
 
 
-def recorded_names(model: Any, asked: list[str] | None) -> list[str]:
-    """Of a BUGS model: whole arrays, and not the pieces that they are sampled in."""
-    arrays = [name for name in model.defined_cells if name in model.outputs]
-    for name in asked or ():
-        if name not in model.outputs:
-            raise ModelError(
-                f"--monitor takes whole variables that aren't data, and {name!r} is not one. "
-                + suggestion(name.partition("[")[0], arrays)
-            )
-    return asked or [name for name in model.default_var_names if name in arrays]
+class ModelFile:
+    """A BUGS file, or a Python file that defines `model(data)`, built on data from files."""
+
+    def __init__(self, path: Path, data: list[Path], seed: int | None) -> None:
+        self.is_bugs = path.suffix.lower() != ".py"
+        self.model: Any = (
+            _read_bugs(path, data, seed)
+            if self.is_bugs
+            else _read_python(path, NamedData(entries_of(data)))
+        )
+
+    def recorded(self, asked: list[str] | None, deviance: bool) -> list[str] | None:
+        """Of a BUGS model: whole arrays, and not the pieces that they are sampled in."""
+        model = self.model
+        if not self.is_bugs:
+            if deviance:
+                raise ValueError("--dic is for BUGS models")
+            return asked
+        arrays = [name for name in model.defined_cells if name in model.outputs]
+        for name in asked or ():
+            if name not in model.outputs:
+                raise ModelError(
+                    f"--monitor takes whole variables that aren't data, and {name!r} is not one. "
+                    + suggestion(name.partition("[")[0], arrays)
+                )
+        names = asked or [name for name in model.default_var_names if name in arrays]
+        return list(dict.fromkeys(names + ["deviance"] * deviance))
+
+    def starts(self, files: Sequence[Path], chains: int) -> Any:
+        """The `initvals` that some files give."""
+        if len(files) not in (0, 1, chains):
+            raise ValueError(f"--inits: give one file, or one for each of the {chains} chains")
+        points = [{entry.name: entry.read(False) for entry in entries_of(file)} for file in files]
+        points = [self.model.initvals(point) if self.is_bugs else point for point in points]
+        return points[0] if len(points) == 1 else points or None

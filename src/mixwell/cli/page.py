@@ -6,16 +6,20 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import click
+import jinja2
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import typer
 import xarray as xr
 
-import mixwell as pm
-from mixwell.cli.output import dic_line
-from mixwell.cli.tables import as_text
+from mixwell import __version__
+from mixwell.cli.messages import for_the_shell
+from mixwell.cli.tables import Table
+from mixwell.plots import plot_autocorr, plot_pair, plot_posterior, plot_trace
 from mixwell.results.checks import ESS_PER_CHAIN, RHAT_LIMIT, find_problems
-from mixwell.results.trace import SAMPLE_DIMS, draws_group
+from mixwell.results.summary import as_text
+from mixwell.results.trace import SAMPLE_DIMS, Trace, draws_group, posterior_of, scalars_of
 
 Scalars = list[tuple[str, np.ndarray]]
 
@@ -54,6 +58,7 @@ def verdict_on(trace: Any, scalars: Scalars, table: pd.DataFrame) -> Verdict:
         # The run may have been made without checks, or by another program.
         draws = np.stack([x for _, x in scalars], 2, dtype=float)
         reasons = find_problems(draws, _statistics(trace), lambda i: repr(scalars[i][0]))
+    reasons = list(map(for_the_shell, reasons))
     if failing.any():
         reasons.append(
             f"{failing.sum():,} of {len(table):,} quantities have R-hat above {RHAT_LIMIT} or an "
@@ -92,8 +97,6 @@ def _worth_plotting(scalars: Scalars, table: pd.DataFrame) -> list[int]:
 
 
 def _picture(plot: Any, trace: Any, scalars: Scalars, **options: Any) -> str:
-    import matplotlib.pyplot as plt
-
     # A tree's names can't hold a slash.
     arrays = {label.replace("/", "∕"): (SAMPLE_DIMS, x) for label, x in scalars}
     statistics = {name: (SAMPLE_DIMS, x) for name, x in _statistics(trace).items()}
@@ -101,27 +104,28 @@ def _picture(plot: Any, trace: Any, scalars: Scalars, **options: Any) -> str:
     plt.switch_backend("agg")
     # A letter that the font lacks is still right in the summary.
     with warnings.catch_warnings(action="ignore"):
-        plot(pm.Trace.of_groups(groups), **options)
+        plot(Trace.of_groups(groups), **options)
         plt.gcf().savefig(file := io.BytesIO(), format="png", dpi=100, metadata={"Software": None})
     plt.close()
     return base64.b64encode(file.getvalue()).decode()
 
 
-def write_report(path: Path, title: str, trace: Any, scalars: Scalars, table: pd.DataFrame) -> None:
-    import jinja2
-
-    from mixwell.plots import plot_autocorr, plot_pair, plot_posterior, plot_trace
-
+def write_report(
+    path: Path, title: str, trace: Any, summary: Table, names: list[str] | None = None
+) -> None:
+    """`summary` is that of the trace's variables with these names."""
+    every = scalars_of(posterior_of(trace, names))
+    scalars = [
+        (name, every[i][1]) for name, i in zip(summary.labels, summary.positions, strict=True)
+    ]
+    table = pd.DataFrame(summary.columns, summary.labels)
     chains, draws = scalars[0][1].shape
     order = _worth_plotting(scalars, table)
     plotted, paired = ([scalars[i] for i in sorted(order[:n])] for n in (MOST_PLOTTED, MOST_PAIRED))
-    low, high = (float(name[4:-1]) for name in table.columns if name.startswith("hdi_"))
     pictures = {}
     if plotted:
         pictures["trace"] = _picture(plot_trace, trace, plotted)
-        pictures["posterior"] = _picture(
-            plot_posterior, trace, plotted, hdi_prob=(high - low) / 100
-        )
+        pictures["posterior"] = _picture(plot_posterior, trace, plotted, hdi_prob=summary.hdi_prob)
         pictures["autocorrelation"] = _picture(plot_autocorr, trace, plotted, max_lag=50)
     if len(paired) > 1:
         pictures["pair"] = _picture(plot_pair, trace, paired)
@@ -141,11 +145,11 @@ def write_report(path: Path, title: str, trace: Any, scalars: Scalars, table: pd
     )
     page = pages.get_template("report.html").render(
         title=title,
-        version=pm.__version__,
+        version=__version__,
         chains=chains,
         draws=draws,
         verdict=verdict,
-        dic=dic_line(trace),
+        dic=summary.dic,
         columns=table.columns,
         rows=rows,
         count=len(table),
@@ -155,4 +159,4 @@ def write_report(path: Path, title: str, trace: Any, scalars: Scalars, table: pd
         pictures=pictures,
     )
     path.write_text(page, encoding="utf-8", errors="replace")
-    typer.echo(f"{verdict.headline}. The report is in {path}.", err=True)
+    click.echo(f"{verdict.headline}. The report is in {path}.", err=True)

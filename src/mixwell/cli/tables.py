@@ -1,81 +1,117 @@
-"""A trace's summary, as the commands print and save it."""
+"""A summary, as the commands print and save it. It needs neither pandas nor xarray."""
 
 import csv
 import json
 import math
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
-import pandas as pd
-import typer
-import xarray as xr
 
-import mixwell as pm
-from mixwell.results.trace import SAMPLE_DIMS, posterior_of, scalars_of
+from mixwell.api.bugs import Dic
+from mixwell.bugs.arrays import label
+from mixwell.results.columns import as_columns, rounded, summarise
 
-_FORMATS = {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}"}
 # A spreadsheet would run a cell that starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@")
+# In a terminal, an array with more elements than the first shows only as many as the second.
+_LONG_ARRAY, _SHOWN = 20, 5
 
 
-def labelled_draws(trace: Any, names: list[str] | None) -> list[tuple[str, np.ndarray]]:
-    """Each scalar's draws. Those of a BUGS model are labelled as in BUGS, and have no holes."""
-    posterior = posterior_of(trace, names)
-    scalars = scalars_of(posterior)
-    if posterior.attrs.get("language") != "BUGS":
-        return scalars
-    return [(label.replace(", ", ","), x) for label, x in scalars if not np.isnan(x).all()]
+class Table:
+    """A row for each scalar. Those of a BUGS model are labelled as in BUGS, and have no holes.
 
+    `positions` has each row's place among all the scalars, and `draws` the length of a chain.
+    """
 
-def summary_of(scalars: list[tuple[str, np.ndarray]], hdi_prob: float = 0.95) -> pd.DataFrame:
-    if not scalars:
-        raise ValueError("there is nothing to summarise: the variables have no elements")
-    draws = np.moveaxis(np.array([x for _, x in scalars], float), 0, 2)
-    table = pm.summary(xr.DataArray(draws, dims=(*SAMPLE_DIMS, "scalar")), hdi_prob=hdi_prob)
-    return table.set_axis([label for label, _ in scalars])
+    def __init__(
+        self,
+        arrays: Mapping[Any, Any],
+        labels: Iterable[str],
+        slabs: Iterable[np.ndarray],
+        hdi_prob: float,
+        is_bugs: bool,
+    ) -> None:
+        defined: list[bool] = []
 
+        def noting_holes() -> Iterator[np.ndarray]:
+            for slab in slabs:
+                self.draws = slab.shape[1]
+                defined.extend(~(np.isnan(slab).all((0, 1)) & is_bugs))
+                yield slab
 
-def _rounded(value: float, sd: float, column: str) -> str:
-    """To the place of the standard deviation's third digit, whatever the scale."""
-    if math.isnan(value):
-        return "-"
-    if column in _FORMATS:
-        return _FORMATS[column].format(value)
-    if column.startswith("mcse"):
-        return f"{value:.2g}"
-    ratio = abs(value) / sd if sd > 0 else math.nan
-    if not 0 < ratio < math.inf:
-        return f"{value:.6g}"
-    digits = 3 + math.floor(math.log10(ratio) + 0.5)
-    # No exponent where the whole number is as short.
-    digits = max(digits, len(f"{abs(value):.0f}") if 1 <= abs(value) < 1e7 else 2)
-    return f"{value:#.{min(max(digits, 2), 15)}g}".rstrip(".")
+        columns = summarise(noting_holes(), hdi_prob)
+        self.positions = np.flatnonzero(defined)
+        if not len(self.positions):
+            raise ValueError("there is nothing to summarise: the variables have no elements")
+        labels = [text.replace(", ", ",") if is_bugs else text for text in labels]
+        self.labels = [labels[i] for i in self.positions]
+        self.columns = {heading: values[self.positions] for heading, values in columns.items()}
+        self.hdi_prob = hdi_prob
+        self.dic = (
+            Dic.of(np.asarray(arrays["deviance"])) if is_bugs and "deviance" in arrays else None
+        )
 
+    @classmethod
+    def of_trace(cls, trace: Any, names: list[str] | None, hdi_prob: float) -> "Table":
+        from mixwell.results.trace import column_slabs, posterior_of, scalar_labels
 
-def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        [_rounded(x, row["sd"], str(name)) for name, x in row.items()]
-        for row in table.to_dict("records")
-    ]
-    return pd.DataFrame(rows, table.index, table.columns)
+        posterior = posterior_of(trace, names)
+        is_bugs = posterior.attrs.get("language") == "BUGS"
+        return cls(posterior, scalar_labels(posterior), column_slabs(posterior), hdi_prob, is_bugs)
 
+    @classmethod
+    def of_bugs_arrays(cls, draws: Mapping[str, np.ndarray], hdi_prob: float) -> "Table":
+        labels = [
+            label(name, [i + 1 for i in index])
+            for name, values in draws.items()
+            for index in np.ndindex(values.shape[2:])
+        ]
+        return cls(draws, labels, map(as_columns, draws.values()), hdi_prob, is_bugs=True)
 
-def print_summary(table: pd.DataFrame, as_json: bool) -> None:
-    if as_json:
+    def rows(self) -> Iterator[tuple[str, dict[str, float]]]:
+        numbers = np.transpose([*self.columns.values()]).tolist()
+        for name, row in zip(self.labels, numbers, strict=True):
+            yield name, dict(zip(self.columns, row, strict=True))
+
+    def _lines(self, in_full: bool) -> list[str]:
+        sizes, seen = Counter(name.partition("[")[0] for name in self.labels), Counter[str]()
+        rows = [["", *self.columns]]
+        for name, row in self.rows():
+            seen[variable := name.partition("[")[0]] += 1
+            if in_full or sizes[variable] <= _LONG_ARRAY or seen[variable] <= _SHOWN:
+                rows.append([name, *[rounded(x, row["sd"], key) for key, x in row.items()]])
+            elif seen[variable] == sizes[variable]:
+                rows.append([f"... {sizes[variable] - _SHOWN:,} more with --monitor {variable}"])
+        whole = [row for row in rows if len(row) > 1]
+        first, *widths = [max(map(len, column)) for column in zip(*whole, strict=True)]
+        return ["  ".join([name.ljust(first), *map(str.rjust, x, widths)]) for name, *x in rows]
+
+    def _json(self) -> str:
         # JSON has no NaN.
         rows = {
-            label: {name: x if math.isfinite(x) else None for name, x in row.items()}
-            for label, row in zip(table.index, table.to_dict("records"), strict=True)
+            name: {key: x if math.isfinite(x) else None for key, x in row.items()}
+            for name, row in self.rows()
         }
-        typer.echo(json.dumps(rows, indent=2))
-    else:
-        typer.echo(as_text(table).to_string())
+        return json.dumps(rows, indent=2)
 
+    def _write_csv(self, path: Path) -> None:
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            # With quotes, no part of a name becomes a cell of its own, whatever the reader's delimiter.
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            writer.writerow(["name", *self.columns])
+            for name, row in self.rows():
+                guard = "'" * name.lstrip().startswith(_FORMULA_STARTS)
+                writer.writerow([guard + name, *["" if math.isnan(x) else x for x in row.values()]])
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    labels = ["'" * x.lstrip().startswith(_FORMULA_STARTS) + x for x in table.index]
-    # With quotes, no part of a name becomes a cell of its own, whatever the reader's delimiter.
-    table.set_axis(labels).to_csv(
-        path, index_label="name", quoting=csv.QUOTE_NONNUMERIC, encoding="utf-8-sig"
-    )
+    def show(self, as_json: bool, csv_path: Path | None, in_full: bool) -> None:
+        if csv_path:
+            self._write_csv(csv_path)
+        in_full = in_full or not sys.stdout.isatty()
+        click.echo(self._json() if as_json else "\n".join(self._lines(in_full)))
+        if self.dic:
+            click.echo(self.dic, err=True)

@@ -3,21 +3,22 @@
 import json
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mixwell.backends import Port
 from mixwell.graph import Node
 from mixwell.graph.node import current_lengths
-from mixwell.model import Joint, Model
-from mixwell.results import Trace, series
+from mixwell.model import Joint, Model, Unknown
+from mixwell.results import series
 from mixwell.results.checks import bfmi, find_problems
-from mixwell.results.trace import group
 from mixwell.sampling.ondisk import BLOCK_BYTES, DeferredRows, DiskRows, column_blocks, variable
 from mixwell.sampling.plan import Plan
-from mixwell.sampling.posterior import data_groups
 from mixwell.sampling.runner import Run
+
+if TYPE_CHECKING:
+    from mixwell.results.trace import Trace
 
 # By name, an array's first column in some rows, its shape and its type.
 Places = Mapping[str, tuple[int, tuple[int, ...], Any]]
@@ -78,6 +79,11 @@ def _worst_part(rows: DiskRows, statistics: DiskRows) -> tuple[np.ndarray, ...]:
     return columns, rows.read(draws=latest, columns=columns), statistics.read(draws=latest)
 
 
+def can_move(unknown: Unknown) -> bool:
+    """Not if it is empty, or its constraint leaves one value, as for a simplex of one element."""
+    return bool(math.prod(unknown.full_transform()[0].free_shape(unknown.node.shape)))
+
+
 def problems_of(run: Run, model: Model) -> list[str]:
     plan, rows, statistics = run.plan, run.rows, run.statistics
     columns = np.arange(rows.shape[2])
@@ -86,7 +92,7 @@ def problems_of(run: Run, model: Model) -> list[str]:
     places, label = places_of_draws(plan.outputs), labeller(plan.outputs, model)
     must_move = np.zeros(run.rows.shape[2], bool)
     for unknown in plan.joint.unknowns:
-        if unknown.name in places and unknown.node.size and not unknown.is_discrete:
+        if unknown.name in places and not unknown.is_discrete and can_move(unknown):
             must_move[places[unknown.name][0]] = True
     variables = {
         name: (at, shape, np.dtype(kind).kind != "f") for name, (at, shape, kind) in places.items()
@@ -108,15 +114,17 @@ def provenance(model: Model) -> dict[str, str]:
 
 def assemble(
     model: Model, joint: Joint, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
-) -> Trace:
+) -> "Trace":
     """A trace of arrays shaped (chain, draw, …), with the model's data beside them."""
+    # These import xarray, which a command that only prints its results need not wait for.
+    from mixwell.results.trace import Trace, group
+    from mixwell.sampling.posterior import data_groups
+
     shape = next(iter({**draws, **statistics}.values())).shape[:2]
     statistics = {"diverging": np.zeros(shape, bool)} | statistics
     energy = statistics.get("energy")
     about = {"e_bfmi": bfmi(energy)} if isinstance(energy, np.ndarray) and shape[1] > 1 else {}
     attrs |= provenance(model)
-    if unrecorded := [unknown.name for unknown in model.unknowns if unknown.name not in draws]:
-        attrs["unrecorded"] = "/".join(unrecorded)
     groups = {
         "posterior": group(draws, model.dims, model.coords, attrs=attrs),
         "sample_stats": group(statistics, {}, {}, attrs=about),

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mixwell.model import Joint
-from mixwell.results import Trace
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
 from mixwell.sampling.steps import NUTS, Step
+
+if TYPE_CHECKING:
+    from mixwell.results.trace import Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,9 @@ class Job:
         place_chains(chains, self.initvals, np.random.default_rng(start_seed))
         return chains
 
-    def complete(self, trace: Trace, run: Run) -> list[str]:
-        """Add what only this kind of job knows to its trace. Returns any problems with that."""
+    def complete(self, trace: "Trace", run: Run) -> None:
+        """Add what only this kind of job knows to its trace."""
+
+    def problems(self, run: Run) -> list[str]:
+        """What only this kind of job can see to be wrong with its run."""
         return []

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
 # The most that is mapped or copied at a time.
 BLOCK_BYTES = 2**25
@@ -68,37 +66,12 @@ class DeferredRows:
         return self.array[chains, draws][:, :, columns]
 
 
-class _Variable(BackendArray):
-    def __init__(
-        self, rows: DiskRows | DeferredRows, offset: int, shape: tuple[int, ...], dtype: Any
-    ) -> None:
-        self.rows, self.shape, self.dtype = rows, (*rows.shape[:2], *shape), np.dtype(dtype)
-        self.columns = offset + np.arange(math.prod(shape)).reshape(shape)
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(
-            key, self.shape, indexing.IndexingSupport.BASIC, self._read
-        )
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        chains, draws = (k if isinstance(k, slice) else slice(k, k + 1) for k in key[:2])
-        columns = self.columns[key[2:]]
-        part = self.rows.read(chains, draws, columns.ravel())
-        kept = [n for n, k in zip(part.shape, key[:2], strict=False) if isinstance(k, slice)]
-        return part.reshape((*kept, *columns.shape)).astype(self.dtype, copy=False)
-
-    def __deepcopy__(self, _: Any) -> _Variable:
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Open files can't be pickled, so the values go."""
-        return indexing.as_indexable, (self._read((ALL,) * len(self.shape)),)
-
-
 def variable(rows: Any, offset: int, shape: tuple[int, ...], dtype: Any) -> Any:
     """Some columns as one array of a trace: a view if they are floats in memory."""
     if not isinstance(rows, np.ndarray):
-        return indexing.LazilyIndexedArray(_Variable(rows, offset, shape, dtype))
+        from mixwell.sampling.deferred import deferred
+
+        return deferred(rows, offset, shape, dtype)
     columns = rows[:, :, offset : offset + math.prod(shape)]
     return columns.reshape(*rows.shape[:2], *shape).astype(dtype, copy=False)
 

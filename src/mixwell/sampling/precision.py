@@ -9,8 +9,8 @@ import numpy as np
 
 from mixwell.results import series
 from mixwell.results.checks import RHAT_LIMIT
-from mixwell.results.diagnostics import Columns
-from mixwell.sampling.collect import places_of_draws
+from mixwell.results.columns import Columns
+from mixwell.sampling.collect import can_move, places_of_draws
 from mixwell.sampling.ondisk import column_blocks
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run
@@ -67,7 +67,7 @@ def _must_move(plan: Plan) -> set[str]:
         unknown.name
         for update in plan.updates
         for unknown in update.block.unknowns
-        if not unknown.is_discrete or isinstance(update.step, Metropolis)
+        if (isinstance(update.step, Metropolis) if unknown.is_discrete else can_move(unknown))
     }
 
 

@@ -1,21 +1,18 @@
 """Runs chains side by side on threads, in short slices."""
 
-import importlib
 import math
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from mixwell.native import fork_safe
+from mixwell.native.blas import serial_blas  # noqa: F401
 from mixwell.sampling.chain import Chain
 from mixwell.sampling.store import Store
 
@@ -25,31 +22,6 @@ TICK_SECONDS = 0.1
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    # SciPy has a BLAS of its own, which can be controlled only once it is loaded.
-    importlib.import_module("scipy.linalg")
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = fork_safe(threading.Lock())
-_blas_limits: list[Any] = []
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS on one thread: the chains use the cores, and its rounding must not depend on them."""
-    blas = _blas()
-    with _blas_lock:
-        _blas_limits.append(blas.limit(limits=1))
-    try:
-        yield
-    finally:
-        # Whichever run ends last undoes the first limit, which remembers the original setting.
-        with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
 
 
 class Run:

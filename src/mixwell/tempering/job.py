@@ -97,8 +97,8 @@ class TemperedJob(Job):
         plan = self.plan()
         return [self.chain(plan, draws, seed) for seed in self.seeds()[1:]]
 
-    def complete(self, trace: Trace, run: Run) -> list[str]:
-        """Add the ladder and the evidence to the trace. Returns what is wrong with the tempering."""
+    def complete(self, trace: Trace, run: Run) -> None:
+        """Add the ladder and the evidence to the trace."""
         chains: list[Any] = [chain for chain in run.chains if chain.drawn]
         betas = np.array([chain.betas for chain in chains])
         trips = np.array([chain.round_trips for chain in chains])
@@ -110,10 +110,14 @@ class TemperedJob(Job):
             path = chains[0].plan.ladder.path
             with Crew(self.cores) as crew:
                 add_evidence(trace, "stepping_stone", ratio, path, self._search(crew, 1))
-        if trips.sum() >= _FEWEST_ROUND_TRIPS or run.rows.shape[1] < 20 * betas.shape[1]:
+
+    def problems(self, run: Run) -> list[str]:
+        chains: list[Any] = [chain for chain in run.chains if chain.drawn]
+        trips = sum(chain.round_trips for chain in chains)
+        if trips >= _FEWEST_ROUND_TRIPS or run.rows.shape[1] < 20 * len(chains[0].betas):
             return []
         return [
-            f"Only {trips.sum()} round trips were made between the hottest rung and the posterior, "
+            f"Only {trips} round trips were made between the hottest rung and the posterior, "
             "so the modes may be misweighted. Take more `draws`, and look at pm.plot_ladder."
         ]
 
