@@ -44,7 +44,7 @@ def test_a_checkpoint_extends_a_run(mixwell):
     assert "Warning: " in mixwell(f"{command} 20 --checkpoint saved").stderr
     assert mixwell(f"{command} 900 --checkpoint saved").stdout == mixwell(f"{command} 900").stdout
     refused = mixwell(f"{command} 900 --checkpoint saved --thin 2")
-    assert refused.exit_code == 1 and "different `thin`" in refused.stderr
+    assert refused.exit_code == 1 and "different --thin" in refused.stderr
 
 
 def test_data_from_several_files_with_a_missing_value(mixwell, tmp_path):

@@ -1,5 +1,8 @@
 """The names that nearly every Python program uses. They are imported together, on first use."""
 
+# Most models need some of SciPy, whose import would otherwise interrupt their first fit.
+import scipy.linalg  # noqa: F401
+
 from mixwell.api.optimise import find_MAP
 from mixwell.api.sample import sample
 from mixwell.distributions import FAMILIES, logccdf, logcdf, logp

@@ -12,9 +12,9 @@ from mixwell.errors import ConvergenceWarning, ModelError, suggests_keywords
 from mixwell.graph import evaluate
 from mixwell.kernels.climb import climb
 from mixwell.model import Model, current_model
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.chain import Chain, Schedule, point_at
 from mixwell.sampling.plan import Plan
-from mixwell.sampling.runner import serial_blas
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.start import place_chains
 

@@ -7,8 +7,9 @@ from typing import Any
 
 from mixwell.errors import suggestion
 from mixwell.model import Model
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.job import Job
-from mixwell.sampling.runner import Run, serial_blas
+from mixwell.sampling.runner import Run
 from mixwell.sampling.steps import NUTS, Step
 
 DEVICES = ("cpu", "gpu", "jax")
