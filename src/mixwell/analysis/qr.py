@@ -24,7 +24,7 @@ _MOST_ELEMENTS = 30_000_000
 def _triangle(rows: np.ndarray) -> np.ndarray:
     """R of the QR factorisation, by LAPACK's recursive routine where that repays importing SciPy."""
     if rows.size <= _BLOCK_ELEMENTS // 2:
-        return np.linalg.qr(rows, "r")
+        return np.asarray(np.linalg.qr(rows, "r"))
     dgeqrt = scipy_module("linalg.lapack").dgeqrt
     return np.triu(dgeqrt(min(*rows.shape, 32), rows, overwrite_a=True)[0][: rows.shape[1]])
 
