@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from mixwell.results import Trace, storage
+from mixwell.results import storage
+from mixwell.results.trace import Trace
 from mixwell.sampling.checkpoint_files import read_trace
 
 __all__ = ["load"]

@@ -122,10 +122,13 @@ def _write(trace: xr.DataTree, file: Path) -> None:
         path: [name for name, array in dataset.items() if _is_large(array)]
         for path, dataset in groups.items()
     }
-    rest = {path: dataset.drop_vars(large[path]) for path, dataset in groups.items()}
     # HDF5 can crash the process if the disk fills up under it. So it lays the file out in memory,
     # and writes to the disk only what there is known to be room for.
-    xr.DataTree.from_dict(rest).to_netcdf(layout := io.BytesIO(), engine="h5netcdf")
+    with h5netcdf.File(layout := io.BytesIO(), "w") as opened:
+        for path, dataset in groups.items():
+            # `to_netcdf` would ask any Dask cluster that is running for a lock, and fail.
+            store = xr.backends.H5NetCDFStore(opened, path, "w")
+            dataset.drop_vars(large[path]).dump_to_store(store)
     size = sum(groups[path][name].nbytes + 2**16 for path in large for name in large[path])
     with file.open("wb") as stream:
         stream.write(layout.getbuffer())

@@ -16,9 +16,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import SamplingError
-from mixwell.results import Trace
 from mixwell.results.storage import replacing
-from mixwell.results.trace import group
+from mixwell.results.trace import Trace, group
 from mixwell.sampling.collect import arrays_in
 from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, OpenFile
 
