@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import SamplingError
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.chain import Chain
 from mixwell.sampling.fingerprint import release
 from mixwell.sampling.job import Job
 from mixwell.sampling.plan import Plan
-from mixwell.sampling.runner import Run, serial_blas
+from mixwell.sampling.runner import Run
 from mixwell.sampling.store import Store
 from mixwell.sampling.transport import pack
 
