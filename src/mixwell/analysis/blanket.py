@@ -69,7 +69,7 @@ def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term
             arg: Node, factor: Node | float = 1.0, whole: Node = node, weight: Node = weight
         ) -> Term:
             factor = factor * max(whole.size // arg.size, 1)
-            return Term(arg, weight if factor == 1 else weight * factor)
+            return Term(arg, weight * factor)
 
         if not depends(node) or len(parts) > 100_000:
             parts.append(term)

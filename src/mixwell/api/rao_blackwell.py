@@ -11,7 +11,7 @@ from mixwell.analysis.gaussian import Gaussian
 from mixwell.errors import ModelError, suggestion
 from mixwell.graph import Node
 from mixwell.model import Model, Unknown, current_model
-from mixwell.results import Trace
+from mixwell.results.trace import Trace
 from mixwell.sampling.posterior import Draws
 from mixwell.sampling.steps.base import Variables, names_of
 from mixwell.sampling.steps.scheme import finite_values
@@ -66,7 +66,8 @@ def rao_blackwell(
     var_names: by default, every continuous variable with a conjugate conditional. A finite variable
         `z` also gets `z_probabilities`, with its values from the lowest on along a last axis.
     """
-    model, draws = current_model(model), Draws.of(trace)
+    model = current_model(model)
+    draws = Draws.of(trace, model)
     joint, names = model.freeze(), names_of(var_names)
     blankets, unknowns = Blankets(joint), {u.name: u for u in joint.unknowns if u.node.size}
     outputs: dict[str, Node] = {}

@@ -10,7 +10,7 @@ from mixwell.graph.arrays import float_array
 from mixwell.kernels import clustering as kernel
 from mixwell.kernels import random
 from mixwell.recipes.running import checked_trace, run_chains
-from mixwell.results import Trace
+from mixwell.results.trace import Trace
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 

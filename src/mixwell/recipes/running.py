@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import ConvergenceWarning
-from mixwell.results import Trace
 from mixwell.results.checks import find_problems
-from mixwell.results.trace import group
+from mixwell.results.trace import Trace, group
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import SLICE_SECONDS, TICK_SECONDS, available_cores
 from mixwell.sampling.steps import check_count

@@ -13,8 +13,8 @@ from mixwell.kernels import random
 from mixwell.kernels import spins as kernel
 from mixwell.recipes.graphs import Graph, graph_of
 from mixwell.recipes.running import checked_trace, run_chains
-from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
+from mixwell.results.trace import Trace
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 
