@@ -49,6 +49,7 @@ def assert_is_the_line(data, model=LINE):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\r\n"),
         CLEAN.upper(),
+        "x,tags,y\n1,a;b,1.5\n2,a;c,-2.125\n3000,b;c,4\n",
         "\ufeffTrial 7, 2024;\n;\n X ; Y \n1;1,5\n;\n2;-2,125\n\n3000;4\n;\n",
         "sep=;\nx;y\n1;1.5\n2;-2.125\n3000;4\n",
         "x;y\n1,0;1,5\n2,0;−2,125\n3.000,0;4\n",

@@ -16,8 +16,7 @@ MISSING = {"", "na", "n/a", "nan", "#n/a", "<na>", "null", "."}
 _WORDS = dict.fromkeys(MISSING, math.nan) | {
     "true": 1.0,
     "false": 0.0,
-    "inf": math.inf,
-    "-inf": -math.inf,
+    **{sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")},
 }
 _OTHER = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f\u2009'’"
@@ -61,7 +60,7 @@ def marks_shown(cells: Iterable[Cell]) -> set[str]:
     return {mark for found in readings if len(found) == 1 for mark in found}
 
 
-def _whole_if_possible(values: np.ndarray) -> np.ndarray:
+def whole_if_possible(values: np.ndarray) -> np.ndarray:
     """So that a column can serve as an index."""
     whole = (np.abs(values) < 2**31).all() and (values == np.trunc(values)).all()
     return values.astype(np.int64) if whole else values
@@ -70,12 +69,11 @@ def _whole_if_possible(values: np.ndarray) -> np.ndarray:
 def _plain_numbers(cells: Sequence[Cell], mark: str) -> np.ndarray | None:
     """Most columns are digits and the expected mark alone, and are converted in one step."""
     text = "\n".join(map(str, cells))
-    if not re.fullmatch(rf"(?:[-+0-9eE\n{mark}]++|(?<![^\n])NA$)*+", text, re.M):
+    if not re.fullmatch(rf"(?:[-+0-9eE\n{mark}]++|^(?:NA|NaN|nan)$)*+", text, re.M):
         return None
-    # An empty cell takes two passes, as the line between two of them belongs to both.
-    text = f"\n{text}\n".replace("\n\n", "\nNA\n").replace("\n\n", "\nNA\n")
+    lines = text.replace("NA", "nan").replace(",", ".").split("\n")
     with suppress(ValueError):
-        values = np.fromstring(text.replace("NA", "nan").replace(",", "."), sep="\n")
+        values = np.array([line or "nan" for line in lines], float)
         return values if len(values) == len(cells) else None
     return None
 
@@ -101,7 +99,7 @@ def column_of(
     decimal if the rest of the table shows so, or shows nothing and it is the format's usual one.
     """
     if (plain := _plain_numbers(cells, usual_mark)) is not None:
-        return _whole_if_possible(plain)
+        return whole_if_possible(plain)
     readings = {cell: _readings(cell) for cell in dict.fromkeys(cells) if isinstance(cell, str)}
 
     def refusal(cell: str, why: str) -> ModelError:
@@ -128,4 +126,4 @@ def column_of(
                 f"Write {cell}0 for the first, or {grouped:g} for the second",
             )
     values = [readings[cell][mark] if isinstance(cell, str) else cell for cell in cells]
-    return _whole_if_possible(np.array(values, float))
+    return whole_if_possible(np.array(values, float))

@@ -16,15 +16,19 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.datafiles.cells import Cell, column_of, is_text
+from mixwell.datafiles.cells import Cell, column_of, is_number, is_text
 from mixwell.datafiles.entries import Entry
 from mixwell.datafiles.grid import Grid
-from mixwell.datafiles.tables import TOP_ROWS, columns_of
+from mixwell.datafiles.tables import SAMPLED_ROWS, columns_of, tables_in
 from mixwell.errors import ModelError
 
 MOST_BYTES = 200_000_000
 MOST_CELLS = 20_000_000
 MOST_AXES = 32
+# Characters of CSV that repay importing pandas.
+_LARGE = 1_000_000
+# The top rows are looked for within this many.
+_SAMPLE = 1_000_000
 _NO_HEADER = "has no table: it needs a row of names, with the data below it"
 
 
@@ -125,18 +129,25 @@ def _runs_on(fields: list[str], delimiter: str) -> bool:
     )
 
 
+def _divides(rows: list[list[str]], delimiter: str) -> bool:
+    if not rows or statistics.median_high(map(len, rows[len(rows) // 2 :])) == 1:
+        return False
+    # Under a single name, commas divide numbers and not columns.
+    names = [row for row in rows if any(is_text(x.strip()) for x in row)]
+    return delimiter != "," or not names or max(map(len, names)) > 1
+
+
 def _delimiter(text: str) -> str:
-    """The first that divides most rows. Commas come last, since they may be decimal marks."""
-    lines = text[:1_000_000].splitlines()[: 4 * TOP_ROWS]
+    """Of those that divide most rows, the one that gives the most numbers.
+
+    Commas lose a tie, since they may be decimal marks.
+    """
+    lines, numbers = text[:_SAMPLE].splitlines()[:SAMPLED_ROWS], {}
     for delimiter in "\t;|,":
-        rows = [x for x in csv.reader(lines, delimiter=delimiter) if "".join(x).strip()]
-        if rows and statistics.median_high(len(row) for row in rows[len(rows) // 2 :]) > 1:
-            names = [row for row in rows if any(is_text(x.strip()) for x in row)]
-            # Under a single name, commas divide numbers and not columns.
-            is_one_column = delimiter == "," and names and len(names[-1]) == 1
-            if not is_one_column or max(map(len, names)) > 1:
-                return delimiter
-    return "\t"
+        rows = [row for row in csv.reader(lines, delimiter=delimiter) if "".join(row).strip()]
+        if _divides(rows, delimiter):
+            numbers[delimiter] = sum(is_number(x.strip()) for row in rows[-10:] for x in row)
+    return max(numbers, key=numbers.__getitem__, default="\t")
 
 
 def read_csv(path: Path) -> list[Entry]:
@@ -152,7 +163,14 @@ def read_csv(path: Path) -> list[Entry]:
     except csv.Error as error:
         raise ModelError(f"{path}: {error}") from None
     _check_cells(path, text.count(delimiter) + text.count("\n"))
-    entries = columns_of(str(path), Grid(_csv_rows(path, text, delimiter)), delimiter)
+    if len(text) > _LARGE:
+        from mixwell.datafiles.regular import regular_columns
+
+        top = Grid(itertools.islice(_csv_rows(path, text[:_SAMPLE], delimiter), SAMPLED_ROWS))
+        tables = tables_in(str(path), top, delimiter)
+        if len(tables) == 1 and (entries := regular_columns(tables[0], text)):
+            return entries
+    entries = columns_of(tables_in(str(path), Grid(_csv_rows(path, text, delimiter)), delimiter))
     if not entries:
         raise ModelError(f"{path} {_NO_HEADER}")
     return entries
@@ -210,7 +228,11 @@ def read_xlsx(path: Path) -> list[Entry]:
         raise ModelError(
             f"{path} is not an xlsx workbook, or is damaged or has a password: {error}"
         ) from None
-    entries = [entry for origin, grid in sheets.items() for entry in columns_of(origin, grid, None)]
+    entries = [
+        entry
+        for origin, grid in sheets.items()
+        for entry in columns_of(tables_in(origin, grid, None))
+    ]
     if not entries:
         raise ModelError(f"{path} {_NO_HEADER}")
     return entries

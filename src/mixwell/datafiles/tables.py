@@ -8,14 +8,16 @@ from itertools import zip_longest
 
 import numpy as np
 
-from mixwell.datafiles.cells import column_of, is_number, is_text, marks_shown
+from mixwell.datafiles.cells import Cell, column_of, is_number, is_text, marks_shown
 from mixwell.datafiles.entries import Entry
 from mixwell.datafiles.grid import Grid, Row
 from mixwell.errors import ModelError
 
 # The header is among this many rows, not counting empty ones.
 TOP_ROWS = 50
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|mean|average)\W*", re.I)
+# The delimiter, and which columns hold numbers, are judged by this many.
+SAMPLED_ROWS = 200
+TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|mean|average)\W*", re.I)
 
 
 def _possible_headers(rows: Sequence[Row]) -> list[Row]:
@@ -42,7 +44,9 @@ def _possible_headers(rows: Sequence[Row]) -> list[Row]:
 
 
 @dataclass(eq=False)
-class _Table:
+class Table:
+    """What lies below one row of a grid, if that is the header."""
+
     origin: str
     grid: Grid
     header: Row
@@ -103,46 +107,58 @@ class _Table:
             )
         last = grid.row(rows[-1])
         for column, cell in enumerate(last.cells):
-            if _TOTAL.fullmatch(str(cell)) and cell not in grid.column(column, rows[:-1]):
+            if TOTAL.fullmatch(str(cell)) and cell not in grid.column(column, rows[:-1]):
                 return (
                     f"{self._at(last.line)}: the row {cell!r} seems to sum up the others. "
                     "Delete it, or give it another label if it is data"
                 )
         return None
 
+    @property
+    def names(self) -> dict[int, str]:
+        return {i: x for i, x in enumerate(self.header.cells) if isinstance(x, str) and x}
+
+    @property
+    def usual_mark(self) -> str:
+        return "," if self.delimiter == ";" else "."
+
     @cached_property
-    def marks(self) -> set[str]:
-        return marks_shown(cell for i in self.body[:10_000] for cell in self.grid.row(i).cells)
+    def _marks(self) -> set[str]:
+        return marks_shown(x for i in self.body[: 2 * TOP_ROWS] for x in self.grid.row(i).cells)
+
+    def values(
+        self, column: int, cells: Sequence[Cell], lines: np.ndarray, numbers_only: bool
+    ) -> np.ndarray:
+        def place(row: int) -> str:
+            return f"{self._at(lines[row])}, column {self.names[column]!r}"
+
+        return column_of(cells, place, self.usual_mark, lambda: self._marks, numbers_only)
 
     def read(self, column: int, numbers_only: bool) -> np.ndarray:
         if self.fault:
             raise ModelError(self.fault)
-        name, lines = self.header.cells[column], self.grid.lines[self.body]
-        return column_of(
-            self.grid.column(column, self.body),
-            lambda i: f"{self._at(lines[i])}, column {name!r}",
-            "," if self.delimiter == ";" else ".",
-            lambda: self.marks,
-            numbers_only,
-        )
+        cells = self.grid.column(column, self.body)
+        return self.values(column, cells, self.grid.lines[self.body], numbers_only)
 
 
-def columns_of(origin: str, grid: Grid, delimiter: str | None) -> list[Entry]:
+def tables_in(origin: str, grid: Grid, delimiter: str | None) -> list[Table]:
+    """One for each row that could be the header, the likeliest first."""
+    top = [grid.row(i) for i in np.flatnonzero(grid.filled)[:SAMPLED_ROWS]]
+    return [Table(origin, grid, header, delimiter) for header in _possible_headers(top)]
+
+
+def columns_of(tables: Sequence[Table]) -> list[Entry]:
     """An entry for each named column.
 
     Where titles or units leave doubt about which row is the header, the model's names settle it:
     the other rows that could be name spare entries.
     """
     entries: list[Entry] = []
-    seen: set[str] = set()
-    top = [grid.row(i) for i in np.flatnonzero(grid.filled)[: 4 * TOP_ROWS].tolist()]
-    for rank, header in enumerate(_possible_headers(top)):
-        table = _Table(origin, grid, header, delimiter)
-        names = {i: x for i, x in enumerate(header.cells) if isinstance(x, str) and x}
+    for rank, table in enumerate(tables):
+        seen = {entry.name for entry in entries}
         entries += [
-            Entry(name, origin, partial(table.read, column), len(table.body), spare=rank > 0)
-            for column, name in names.items()
+            Entry(name, table.origin, partial(table.read, column), len(table.body), spare=rank > 0)
+            for column, name in table.names.items()
             if name not in seen
         ]
-        seen.update(names.values())
     return entries
