@@ -30,7 +30,9 @@ def redraw(name):
     figure, path = plt.figure(plt.get_fignums()[int(number) - 1]), IMAGES / f"{name}.png"
     figure.savefig(path, dpi=min(80, WIDEST / figure.get_figwidth()))
     # A palette makes the file several times smaller.
-    Image.open(path).quantize(128, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+    Image.open(path).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
+        path, optimize=True
+    )
 
 
 if __name__ == "__main__":
