@@ -9,6 +9,7 @@ A page's fenced blocks are taken in order, in one empty folder. The words after 
     text output              lines that the last block printed, in their order, spacing aside
 """
 
+import ast
 import contextlib
 import io
 import os
@@ -18,11 +19,12 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import arviz_stats
 import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# The analyses in examples/real_data need their data, and have tests of their own.
+# Those in examples/analyses need their data, and have tests of their own.
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 BLOCK = re.compile(r"^```(\w*) ?(.*)\n((?s:.*?))^```$", re.MULTILINE)
 
@@ -115,3 +117,17 @@ def test_example(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")
+
+
+def test_the_warnings_that_diagnostics_quotes_exist():
+    strings = "\n".join(
+        node.value
+        for package in (ROOT / "src", Path(arviz_stats.__file__).parent)
+        for path in package.rglob("*.py")
+        if re.search("warn|problem|NOTICE", source := read(path))
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
+    cells = re.findall(r'^\| "(.*?)" \|', read(ROOT / "docs/diagnostics.md"), re.MULTILINE)
+    quoted = [part.strip() for cell in cells for part in re.split('", "|…', cell)]
+    assert quoted and not [part for part in quoted if part not in strings]
