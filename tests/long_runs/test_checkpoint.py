@@ -152,6 +152,36 @@ def test_data_that_a_function_has_captured_counts_as_data(tmp_path):
         run([1.0, 3.0])
 
 
+def test_data_that_a_function_reads_from_a_file_counts_and_its_tally_does_not(tmp_path):
+    calls, tally, source = 0, [], tmp_path / "centre.txt"
+
+    def logp(x):
+        nonlocal calls
+        calls += 1
+        tally.append(x)
+        return -((x - float(source.read_text())) ** 2)
+
+    def run(centre):
+        source.write_text(centre)
+        pm.sample_density(logp, 0.0, 5, tune=5, checkpoint=tmp_path / "run", **UNCHECKED)
+
+    run("1")
+    run("1")
+    with pytest.raises(CheckpointError, match="gives other values"):
+        run("1.001")
+
+
+def test_a_checkpoint_loads_as_its_trace_even_after_tempering(tmp_path, assert_same_draws):
+    with pm.Model(coords={"day": np.array(["2020-01-01"], "M8[s]"), "side": [("a", 1)]}):
+        pm.Normal("y", abs(pm.Normal("m", 0, 10, dims=("day", "side"))), observed=[[20.0]])
+        options = {"initvals": [{"m": -20}, {"m": 20}], "checkpoint": tmp_path, **UNCHECKED}
+        with pytest.warns(UserWarning, match="tempering"):
+            trace = [pm.sample(draws, **options) for draws in (200, 300, 200, 300)][-1]
+    assert_same_draws(loaded := pm.load(tmp_path), trace)
+    assert loaded.posterior["day"].equals(trace.posterior["day"])
+    assert loaded.posterior["side"] == "('a', 1)"
+
+
 @pytest.mark.parametrize("name", ["header", "state", "draws-1.f8", "statistics-3.f8"])
 @pytest.mark.parametrize("damage", ["flip", "cut", "delete"])
 def test_damage_is_refused(line, tmp_path, name, damage):
@@ -165,6 +195,8 @@ def test_damage_is_refused(line, tmp_path, name, damage):
     before = contents(tmp_path)
     with pytest.raises(CheckpointError, match="damaged"):
         pm.sample(40, **options)
+    with pytest.raises(CheckpointError, match="damaged"):
+        pm.load(tmp_path)
     assert contents(tmp_path) == before
 
 

@@ -2,6 +2,7 @@ import time
 
 import numpy as np
 import pytest
+from support import assert_mean, assert_sd
 
 import mixwell as pm
 from mixwell.sampling import collect, store
@@ -40,6 +41,32 @@ def test_a_stuck_variable_is_not_taken_for_a_constant():
         trace = pm.sample(step=stuck, until_ess=100, max_draws=500, initvals=starts, random_seed=1)
     assert trace.posterior.sizes["draw"] == 500
     assert "max_draws" in str(caught[0].message) and "'stuck'" in str(caught[0].message)
+
+
+def slow_pair():
+    """`k` and `x` can each move only by about 3, and the law of `k` is Poisson(400)."""
+    with pm.Model() as model:
+        pm.Normal("x", pm.Poisson("k", 400), 3)
+    return model
+
+
+def test_slow_chains_are_run_on_and_thinned(tmp_path, assert_same_draws):
+    options = {"model": slow_pair(), "random_seed": 1}
+    trace = pm.sample(**options)
+    thin = trace.posterior.attrs["thin"]
+    assert thin > 5 and trace.posterior.sizes["draw"] == 1000
+    assert_mean(trace.posterior["k"], 400)
+    assert_sd(trace.posterior["k"], 20)
+    assert trace.posterior.equals(pm.sample(thin=thin, **options).posterior)
+    for _ in range(2):
+        assert_same_draws(pm.sample(checkpoint=tmp_path, cores=1, **options), trace)
+
+
+@pytest.mark.parametrize("options", [{"step": pm.NUTS()}, {"draws": 200}])
+def test_but_not_under_chosen_kernels_or_for_few_draws(options):
+    with pytest.warns(pm.ConvergenceWarning):
+        trace = pm.sample(model=slow_pair(), random_seed=1, **options)
+    assert trace.posterior.attrs["thin"] == 1
 
 
 def test_max_seconds_keeps_every_chain_and_the_first_draws(line, assert_same_draws):
@@ -116,3 +143,14 @@ def test_ctrl_c_returns_the_draws_so_far(
 def test_bad_options_are_named(line, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         pm.sample(model=line(), **options)
+
+
+def test_a_tempering_that_is_cut_off_leaves_the_run_before_it(monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mixwell.tempering.job.TemperedJob.pilot", interrupted)
+    with pm.Model(), pytest.warns(UserWarning, match="before parallel tempering"):
+        pm.Normal("y", abs(pm.Normal("m", 0, 10)), observed=20.0)
+        trace = pm.sample(initvals=[{"m": -20}, {"m": 20}], random_seed=1)
+    assert trace["m"].shape == (4000,) and trace.posterior.attrs["stopped_by"] == "interrupt"

@@ -14,7 +14,7 @@ import numpy as np
 from mixwell.analysis.switches import without
 from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
-from mixwell.model import Model, current_model
+from mixwell.model import Model, current_model, names_of
 from mixwell.results.columns import as_columns
 from mixwell.sampling import collect
 from mixwell.sampling.afterwards import Afterwards
@@ -26,9 +26,9 @@ from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import Run, available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import NUTS, Step, check_count
-from mixwell.sampling.steps.base import names_of
 from mixwell.sampling.steps.tempering import ParallelTempering
-from mixwell.sampling.stopping import Ending, OutOfTimeError, Stopping
+from mixwell.sampling.stopping import Controls, Ending, OutOfTimeError, Stopping
+from mixwell.sampling.thinning import Thinning, may_thin
 from mixwell.tempering.stranded import NOTICE, are_stranded
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ class _Outcome:
     # With the seed of the checkpoint, if it had one.
     job: Job
     run: Run
+    thin: int
     ending: Ending
     problems: list[str]
 
@@ -122,7 +123,7 @@ class Fitting:
         self._afterwards = Afterwards(
             self._model,
             without(self._model.freeze(), arguments.disable),
-            names_of(arguments.var_names),
+            None if arguments.var_names is None else names_of(arguments.var_names),
             kept=[name for step in arguments.steps for name in step.names or ()],
         )
 
@@ -175,30 +176,35 @@ class Fitting:
 
     def _outcome(self, job: Job, checkpoint: Any, device: str, watchful: bool) -> _Outcome:
         """A `watchful` run gives up on `until_ess` if its chains are stranded in different modes."""
-        given, stopping, found = self._given, self._given.stopping, []
-        seeded = given.random_seed is not None
-        with launched(
-            job, self._model, stopping.first, seeded, checkpoint, given.executor, device
-        ) as (job, run):
-            with progress_bars(run.progress, given.progressbar) as refresh:
-
-                def report() -> None:
-                    if self._interrupt and self._interrupt.is_set():
-                        raise KeyboardInterrupt
-                    refresh()
-
-                ending = stopping.conduct(
-                    run,
-                    advance=lambda: run.finish(given.threads, report, self._deadline),
-                    measure=lambda wanted: self._precision(job, run, wanted),
-                    hopeless=lambda: watchful and are_stranded(run),
-                )
+        given, model, thinning = self._given, self._model, None
+        first, seeded = given.stopping.first, given.random_seed is not None
+        launch = launched(job, model, first, seeded, checkpoint, given.executor, device)
+        with launch as (job, run), progress_bars(run.progress, given.progressbar) as refresh:
+            controls = Controls(
+                advance=lambda: run.finish(given.threads, self._reporter(refresh), self._deadline),
+                measure=lambda wanted: self._precision(job, run, wanted),
+                hopeless=lambda: watchful and are_stranded(run),
+            )
+            ending, found = given.stopping.conduct(run, controls), []
             try:
                 if given.compute_convergence_checks and not ending.interrupted:
-                    found = collect.problems_of(run, self._model)
+                    found = collect.problems_of(run, model)
+                if found and ending.reason == "draws" and device == "cpu" and may_thin(job):
+                    thinning = Thinning(run)
+                    ending = ending if thinning.lengthen(controls) else Ending("max_seconds")
+                    found = collect.problems_of(run, model) if thinning.factor > 1 else found
             except KeyboardInterrupt:
-                ending = Ending("interrupt")
-        return _Outcome(job, run, ending, ending.problems(run) + found)
+                ending, found = Ending("interrupt"), []
+        thin = thinning.factor if thinning else job.thin
+        return _Outcome(job, run, thin, ending, ending.problems(run) + found)
+
+    def _reporter(self, refresh: Callable[[], None]) -> Callable[[], None]:
+        def report() -> None:
+            if self._interrupt and self._interrupt.is_set():
+                raise KeyboardInterrupt
+            refresh()
+
+        return report
 
     def _draws(self, job: Job, run: Run) -> Mapping[str, Any]:
         seed = np.random.SeedSequence(job.entropy, spawn_key=(job.chains + 1,))
@@ -218,6 +224,7 @@ class Fitting:
         draws, interrupted = self._draws(job, run), outcome.ending.interrupted
         attrs = {
             "tuning_steps": max(chain.tuned for chain in run.chains),
+            "thin": outcome.thin,
             "stopped_by": outcome.ending.reason,
             "problems": " ".join(problems),
             "sampling_time": time.perf_counter() - self._began,

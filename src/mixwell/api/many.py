@@ -1,7 +1,6 @@
 """`pm.sample_many`."""
 
 import gc
-import inspect
 import os
 import pickle
 import threading
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.api.fitting import Arguments, Fitting
-from mixwell.api.sample import sample
+from mixwell.api.sample import arguments_of
 from mixwell.errors import ConvergenceWarning, SamplingError
 from mixwell.model.building import built
 from mixwell.sampling.progress import progress_bars
@@ -191,9 +190,7 @@ def sample_many(
     for name, reason in _REFUSED.items():
         if options.get(name) is not None:
             raise TypeError(f"sample_many takes no `{name}`: {reason}")
-    bound = inspect.signature(sample).bind(draws, cores=cores, progressbar=False, **options)
-    bound.apply_defaults()
-    arguments = Arguments(**bound.arguments)
+    arguments = arguments_of(draws=draws, cores=cores, progressbar=False, **options)
     if not callable(build):
         raise TypeError(f"`build` must be a function of one data set, got {build!r}")
     if isinstance(datasets, str) or hasattr(datasets, "columns") or not np.iterable(datasets):

@@ -45,7 +45,8 @@ def sample(
     step: one kernel or a list. Other variables get the automatic choice, which `pm.explain` shows.
     tune: transitions of warm-up. By default it lasts as long as the posterior needs.
     cores: threads to use; by default all. The draws don't depend on it.
-    thin: transitions for each draw that is kept.
+    thin: transitions for each draw that is kept. Without it and `step`, chains that fail the checks
+        are run on and thinned, if a few seconds can mend them.
     initvals, or start: values to start near, by name; or a list of points, one for each chain.
     target_accept: of NUTS and HamiltonianMC, by default 0.8. A higher one takes smaller steps.
     var_names: the variables to record; by default all unknowns and deterministics.
@@ -66,10 +67,15 @@ def sample(
     return trace
 
 
-def sample_arrays(**keywords: Any) -> Fitted:
-    """`sample` for the commands, which make a trace only if they need one: xarray is slow to import."""
+def arguments_of(**keywords: Any) -> Arguments:
+    """These keywords of `sample`, and its defaults for the rest."""
     given = inspect.signature(sample).bind(**keywords)
     given.apply_defaults()
-    fitted = Fitting(Arguments(**given.arguments)).result()
+    return Arguments(**given.arguments)
+
+
+def sample_arrays(**keywords: Any) -> Fitted:
+    """`sample` for the commands, which make a trace only if they need one: xarray is slow to import."""
+    fitted = Fitting(arguments_of(**keywords)).result()
     fitted.warn()
     return fitted

@@ -18,9 +18,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixwell.graph import ancestors, evaluate
-from mixwell.graph.calls import CALL
-from mixwell.graph.scan import SCAN
+from mixwell.graph import evaluate
 from mixwell.model import Model
 from mixwell.results.storage import PARTIAL, storable_labels
 from mixwell.sampling import checkpoint_files as files
@@ -66,10 +64,10 @@ def _settings(job: Job) -> dict[str, Any]:
 
 def _behaviour(job: Job) -> np.ndarray:
     """What a model with Python functions gives at two points: they may read anything at all."""
+    if not job.has_black_box():
+        return np.empty(0)
     joint = replace(job.joint, disabled=job.joint.disabled | {"marginalisation"})
     nodes = [*[factor.total() for factor in joint.all_factors()], *joint.outputs.values()]
-    if not any(node.op in (CALL, SCAN) for node in ancestors(nodes)):
-        return np.empty(0)
     chains = Job(joint, [], job.default, [], 2, 0, 1, job.initvals, job.entropy).start(1)
     points = [point_at(chain.plan, chain.values) for chain in chains]
     return np.array([[x.sum() for x in evaluate(nodes, point)] for point in points], float)

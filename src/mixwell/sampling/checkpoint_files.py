@@ -17,8 +17,8 @@ import numpy as np
 
 from mixwell.errors import SamplingError
 from mixwell.results.storage import replacing
-from mixwell.results.trace import Trace, group
-from mixwell.sampling.collect import arrays_in
+from mixwell.results.trace import Trace
+from mixwell.sampling.collect import arrays_in, sampled_groups
 from mixwell.sampling.ondisk import BLOCK_BYTES, DiskRows, OpenFile
 
 FORMAT = 1
@@ -139,11 +139,8 @@ def _trace_in(directory: Path) -> Trace | None:
     if not files:
         return None
     rows, statistics = rows_in(files, min(filter(None, counts)), header["widths"])
-    draws = arrays_in(rows, header["draws"])
-    groups = {
-        "posterior": group(draws, header["dims"], coords, attrs=header["attrs"]),
-        "sample_stats": group(arrays_in(statistics, header["statistics"]), {}, {}),
-    }
+    arrays = arrays_in(rows, header["draws"]), arrays_in(statistics, header["statistics"])
+    groups = sampled_groups(*arrays, header["dims"], coords, header["attrs"])
     return Trace.of_groups(groups)
 
 

@@ -112,21 +112,33 @@ def provenance(model: Model) -> dict[str, str]:
     return {"inference_library": "mixwell", "unknowns": json.dumps(sizes)}
 
 
-def assemble(
-    model: Model, joint: Joint, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
-) -> "Trace":
-    """A trace of arrays shaped (chain, draw, …), with the model's data beside them."""
-    # These import xarray, which a command that only prints its results need not wait for.
-    from mixwell.results.trace import Trace, group
-    from mixwell.sampling.posterior import data_groups
+def sampled_groups(
+    draws: Mapping[str, Any],
+    statistics: dict[str, Any],
+    dims: Mapping[str, Any],
+    coords: Mapping[str, Any],
+    attrs: Mapping[str, Any],
+) -> dict[str, Any]:
+    """A trace's `posterior` and `sample_stats`, from arrays shaped (chain, draw, …)."""
+    # Here and below, xarray is imported late: a command that only prints need not wait for it.
+    from mixwell.results.trace import group
 
     shape = next(iter({**draws, **statistics}.values())).shape[:2]
     statistics = {"diverging": np.zeros(shape, bool)} | statistics
     energy = statistics.get("energy")
     about = {"e_bfmi": bfmi(energy)} if isinstance(energy, np.ndarray) and shape[1] > 1 else {}
-    attrs |= provenance(model)
-    groups = {
-        "posterior": group(draws, model.dims, model.coords, attrs=attrs),
+    return {
+        "posterior": group(draws, dims, coords, attrs=attrs),
         "sample_stats": group(statistics, {}, {}, attrs=about),
     }
+
+
+def assemble(
+    model: Model, joint: Joint, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
+) -> "Trace":
+    """A trace of arrays shaped (chain, draw, …), with the model's data beside them."""
+    from mixwell.results.trace import Trace
+    from mixwell.sampling.posterior import data_groups
+
+    groups = sampled_groups(draws, statistics, model.dims, model.coords, attrs | provenance(model))
     return Trace.of_groups(groups | data_groups(model))

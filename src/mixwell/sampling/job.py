@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mixwell.graph import Node, ancestors
+from mixwell.graph.calls import CALL
+from mixwell.graph.scan import SCAN
 from mixwell.model import Joint
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.plan import Plan
@@ -15,6 +18,14 @@ from mixwell.sampling.steps import NUTS, Step
 
 if TYPE_CHECKING:
     from mixwell.results.trace import Trace
+
+
+def _reach_a_function(nodes: Sequence[Node]) -> bool:
+    found = ancestors(nodes)
+    loops = [node.attrs[0] for node in found if node.op is SCAN]
+    return any(node.op is CALL for node in found) or any(
+        _reach_a_function([*body.updates, *body.outputs]) for body in loops
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +46,11 @@ class Job:
     def seeds(self) -> list[np.random.SeedSequence]:
         """One for the starting points, then one for each chain."""
         return np.random.SeedSequence(self.entropy).spawn(self.chains + 1)
+
+    def has_black_box(self) -> bool:
+        """Whether the model calls a user's function, which may cost, and read, anything."""
+        densities = [factor.elementwise() for factor in self.joint.all_factors()]
+        return _reach_a_function([*densities, *self.joint.outputs.values()])
 
     def pilot(self) -> dict[str, np.ndarray]:
         """Costly findings that precede the chains, which a checkpoint keeps."""

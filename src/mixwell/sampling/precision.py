@@ -12,9 +12,7 @@ from mixwell.results.checks import RHAT_LIMIT
 from mixwell.results.columns import Columns
 from mixwell.sampling.collect import can_move, places_of_draws
 from mixwell.sampling.ondisk import column_blocks
-from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run
-from mixwell.sampling.steps import Metropolis
 
 # Ranking is slow, so this many columns that look worst get the first chance to say "not yet".
 _FIRST_RANKED = 8
@@ -61,19 +59,10 @@ def ranked_precision(
     return Precision(wanted, ess.min(), rhat.max(), label(int(worst)))
 
 
-def _must_move(plan: Plan) -> set[str]:
-    """The data may leave a discrete unknown in no doubt, but a proposal may also fail to move it."""
-    return {
-        unknown.name
-        for update in plan.updates
-        for unknown in update.block.unknowns
-        if (isinstance(update.step, Metropolis) if unknown.is_discrete else can_move(unknown))
-    }
-
-
 def precision_of(run: Run, wanted: float, label: Callable[[int], str]) -> Precision:
     """A constant column is taken to be so by construction, unless a whole unknown is constant."""
-    rows, outputs, unknowns = run.rows, run.plan.outputs, _must_move(run.plan)
+    rows, outputs = run.rows, run.plan.outputs
+    unknowns = {unknown.name for unknown in run.plan.joint.unknowns if can_move(unknown)}
     blocks = [(series.mixing(b).ess, (b != b[:1, :1]).any((0, 1))) for b in column_blocks(rows)]
     plain, moves = (np.concatenate(part) for part in zip(*blocks, strict=True))
     columns = np.flatnonzero(moves)

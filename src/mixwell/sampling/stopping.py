@@ -33,6 +33,18 @@ def _positive(name: str, value: Any) -> float:
 
 
 @dataclass(frozen=True)
+class Controls:
+    """What a rule can do with a run."""
+
+    # Takes the chains to the draws that the run aims at, or returns False if time runs out.
+    advance: Callable[[], bool]
+    # How they stand against an effective sample size.
+    measure: Callable[[float], Precision]
+    # Whether more draws would be in vain.
+    hopeless: Callable[[], bool]
+
+
+@dataclass(frozen=True)
 class Ending:
     """The name of the rule that ended a run and, under `until_ess`, how far the run had got."""
 
@@ -98,33 +110,23 @@ class Stopping:
         # The draws to start out for.
         self.first = self._least if max_seconds is None else min(self._least, _FIRST_ROOM)
 
-    def conduct(
-        self,
-        run: Run,
-        advance: Callable[[], bool],
-        measure: Callable[[float], Precision],
-        hopeless: Callable[[], bool],
-    ) -> Ending:
+    def conduct(self, run: Run, controls: Controls) -> Ending:
         """Run chains until a rule ends them.
-
-        advance: takes them to the draws that the run aims at, or returns False if time runs out.
-        measure: how they stand against an effective sample size.
-        hopeless: whether more draws would be in vain.
 
         Where it next looks at the draws depends on the draws alone, so a seed fixes the end.
         """
         draws, found = self.first, None
         try:
-            while advance():
+            while controls.advance():
                 if draws < self._least:
                     draws = min(2 * draws, self._least)
                 elif self._ess is None:
                     return Ending("draws")
-                elif (found := measure(self._ess)).is_enough:
+                elif (found := controls.measure(self._ess)).is_enough:
                     return Ending("until_ess", found)
                 elif draws == self._most:
                     return Ending("max_draws", found)
-                elif hopeless():
+                elif controls.hopeless():
                     return Ending("stranded chains", found)
                 else:
                     growth = min(max(1.1 * found.shortfall, 1.2), 3.0)
@@ -135,7 +137,7 @@ class Stopping:
                     "`max_seconds` ran out during warm-up, so there are no draws. Allow more time. "
                     "With a `checkpoint`, each call goes on from the last"
                 )
-            return Ending("max_seconds", measure(self._ess) if self._ess else None)
+            return Ending("max_seconds", controls.measure(self._ess) if self._ess else None)
         except TraceTooLargeError:
             return Ending("memory", found)
         except KeyboardInterrupt:
