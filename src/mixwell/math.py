@@ -112,7 +112,16 @@ from mixwell.graph.linalg import (
     tril,
     triu,
 )
-from mixwell.graph.matrices import cho_solve, det, expm, norm, slogdet, tensordot
+from mixwell.graph.matrices import (
+    cho_solve,
+    det,
+    einsum,
+    expm,
+    matrix_power,
+    norm,
+    slogdet,
+    tensordot,
+)
 from mixwell.graph.node import Node, as_node, constant
 from mixwell.graph.operators import Operators
 from mixwell.graph.ordering import (
@@ -187,7 +196,7 @@ true_div, true_divide, int_div, mul, sub = divide, divide, floor_divide, multipl
 invert, trunc = logical_not, to_int
 linalg = nlinalg = slinalg = SimpleNamespace(
     **{f.__name__: f for f in (block_diag, cho_solve, cholesky, det, expm, inv, kron, norm)},
-    **{f.__name__: f for f in (slogdet, solve, solve_triangular, trace)},
+    **{f.__name__: f for f in (matrix_power, slogdet, solve, solve_triangular, trace)},
     matrix_inverse=inv,
 )
 nnet = SimpleNamespace(
@@ -250,6 +259,18 @@ def shape(x: Any) -> tuple[Any, ...]:
     return as_node(x).shape
 
 
+_INTERNAL = {
+    "Any",
+    "Node",
+    "Operators",
+    "SimpleNamespace",
+    "as_node",
+    "remembered_index",
+    "to_int",
+    "weighted",
+}
+__all__ = sorted(name for name in globals() if name[0] != "_" and name not in _INTERNAL)
+
 # So that np.log10(variable) and its kin find these too.
 Operators.functions.update(
     (name, function)
@@ -260,5 +281,4 @@ Operators.functions["index"] = remembered_index
 
 
 def __getattr__(name: str) -> Any:
-    known = [public for public in globals() if public[0] != "_"]
-    raise AttributeError(f"mixwell.math has no {name!r}. {_suggestion(name, known)}")
+    raise AttributeError(f"mixwell.math has no {name!r}. {_suggestion(name, __all__)}")

@@ -3,9 +3,10 @@
 import mpmath
 import numpy as np
 import pytest
+import scipy.stats as st
 from mpmath import log, mpf
 from mpmath import loggamma as lg
-from support import compiled
+from support import compiled, finite_differences
 
 import mixwell as pm
 from mixwell.graph import gradient, placeholder
@@ -31,6 +32,31 @@ from mixwell.graph import gradient, placeholder
 )
 def test_values_that_other_samplers_got_wrong(expression, expected):
     np.testing.assert_allclose(expression().eval(), expected, 1e-9, 1e-6)
+
+
+def test_quantiles_at_the_ends_and_their_derivatives():
+    levels = [-0.1, 0, 0.5, 1, 1.1]
+    expected = [np.nan, 0, np.log(2), np.inf, np.nan]
+    np.testing.assert_allclose(
+        pm.distributions.icdf(pm.Exponential.dist(), levels).eval(), expected
+    )
+    a, q = placeholder("a"), placeholder("q")
+    x = pm.distributions.icdf(pm.Gamma.dist(a, 2), q)
+    found = compiled([a, q], [x, *gradient(x, [a, q])])(2.5, 0.3)
+
+    def exact(a, q):
+        return st.gamma(a, scale=0.5).ppf(q)
+
+    slopes = finite_differences(exact, [np.array(2.5), np.array(0.3)])
+    np.testing.assert_allclose(found, [exact(2.5, 0.3), *slopes], 1e-8)
+
+
+def test_many_fixed_values_go_through_machine_code():
+    x, shapes = np.linspace(-1, 30, 3000)[:, None], np.array([0.5, 7.0])
+    dist, exact = pm.Gamma.dist(shapes, 1), st.gamma(shapes)
+    np.testing.assert_allclose(pm.logcdf(dist, x).eval(), exact.logcdf(x), 1e-9, 1e-15)
+    np.testing.assert_allclose(pm.logccdf(dist, x).eval(), exact.logsf(x), 1e-9)
+    np.testing.assert_allclose(dist.icdf(x / 31).eval(), exact.ppf(x / 31), 1e-9)
 
 
 def choose(n, k):

@@ -421,6 +421,16 @@ def test_tails(row):
     np.testing.assert_allclose(found, expected, 1e-8, 1e-300)
 
 
+@each([row for row in SCALARS if row.has_cdf])
+def test_quantiles(row):
+    """They invert the distribution function, which `test_tails` checks, far into both tails."""
+    points, dist = points_of(row), row.dist()
+    levels = np.exp(dist.logcdf(points).eval())
+    telling = (levels > 1e-300) & (levels < 1 - 1e-5)
+    found = dist.icdf(levels[telling]).eval()
+    np.testing.assert_allclose(found, points[telling], 1e-9, 1e-13 * (0 in row.atoms))
+
+
 @each(SCALARS)
 def test_outside_the_support(row):
     dist, outside = row.dist(), [(-np.inf, -np.inf), (np.inf, 0.0)]

@@ -37,8 +37,7 @@ _NOT_BY_DIFFERENCES = {"zeta", "stop_gradient"}
 @pytest.mark.parametrize("length", [1, 11])
 def test_every_elementwise_operation(name, length):
     op, rng = OPS[name], np.random.default_rng(length)
-    count = 3 if name == "where" else 2 if name in TWO_ARGUMENTS else 1
-    leaves = [placeholder("x", (length,)) for _ in range(count)]
+    leaves = [placeholder("x", (length,)) for _ in range(op.elementwise)]
     arrays = [rng.uniform(0.1, 0.9, length) + (name == "arccosh") for _ in leaves]
     total = mw.sum(op(*leaves) * rng.normal(size=length))
     value, *slopes = compiled(leaves, [total, *gradient(total, leaves)])(*arrays)
@@ -49,13 +48,6 @@ def test_every_elementwise_operation(name, length):
     assert value == pytest.approx(interpreted(*arrays), rel=1e-13)
     for got, want in zip(slopes, finite_differences(interpreted, arrays), strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-7, atol=1e-9)
-
-
-TWO_ARGUMENTS = {
-    "add", "subtract", "multiply", "divide", "power", "remainder", "less", "less_equal", "equal",
-    "not_equal", "logical_and", "logical_or", "maximum", "minimum", "logaddexp", "gap", "weighted",
-    "arctan2", "unless_zero",
-}  # fmt: skip
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.signal
 from scipy import special
 from support import compiled, finite_differences
 
 import mixwell as pm
 import mixwell.math as mw
-from mixwell.graph import gradient, placeholder
+from mixwell.graph import evaluate_batch, gradient, placeholder
 
 MATRIX = np.array([[0.2, 0.9, -0.4], [0.7, -0.1, 0.3], [-0.6, 0.5, 0.8]])
 KNOTS = np.array([-0.55, -0.2, 0.25, 0.4, 0.75])
@@ -36,6 +37,11 @@ LIKE_NUMPY = {
     "tensordot": lambda m, x: (
         m.tensordot(m.stack([x, x * x]), m.deg2rad(x), ([1], [1])) + m.tensordot(x, x)
     ),
+    "einsum": lambda m, x: (
+        m.einsum("ij,kj,k->ji", x, x, x[0]) + m.einsum("ja,j", x, x[1]) + m.einsum("ij->", x)
+    ),
+    "matrix_power": lambda m, x: sum(m.linalg.matrix_power(x, n) for n in (-2, 0, 1, 7)),
+    "eye": lambda m, x: m.eye(2, 3, 1) @ x,
     "det": lambda m, x: m.linalg.det(x) + 2 * m.linalg.det(-x[:2, :2]) + 4 * m.linalg.det(-x),
     "norm": lambda m, x: m.linalg.norm(x) + m.linalg.norm(x, 1, 0) + m.linalg.norm(x[0], np.inf),
 }
@@ -97,6 +103,51 @@ def test_set_subtensor_tells_equal_elements_apart():
     assert x.eval({a: 2.0}).tolist() == [20, 1, 3, 17]
     with pytest.raises(TypeError, match="set_at"):
         mw.set_subtensor(np.zeros(3)[1:], a)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda a: mw.full((3, 2), a),
+        lambda a: mw.as_tensor(np.ones((3, 2))),
+        lambda a: mw.stack([a] * 3),
+    ],
+)
+def test_set_subtensor_when_its_new_value_is_an_equal_part(start):
+    a = placeholder("a")
+    x = start(a)
+    for changed in (mw.set_subtensor(x[1], 5 * x[0]), x[1].inc(4 * x[2])):
+        assert changed.eval({a: 1.0}).reshape(3, -1)[:, 0].tolist() == [1, 5, 1]
+
+
+def test_the_equals_sign_compares_elements():
+    z, w = placeholder("z", (3,), "int"), placeholder("w", (), "int")
+    point = {z: [0, 1, 2], w: 2}
+    assert mw.switch(z == 0, 5, 7).eval(point).tolist() == [5, 7, 7]
+    assert (2.0 * (z != w) + np.where(w == z, 10, 0)).eval(point).tolist() == [2, 2, 10]
+    assert mw.sum([w == 2, (z == 1)[1]]).eval(point) == 2 and (z == w).shape == (3,)
+    assert z in [w, z] and z not in [w]
+    with pytest.raises(TypeError, match=r"pm\.math\.where"):
+        bool(w == 2)
+
+
+def test_dimshuffle():
+    x = mw.as_tensor(MATRIX[:2, None])
+    np.testing.assert_array_equal(
+        x.dimshuffle(2, "x", 0).eval(), MATRIX[:2].T[:, None], strict=True
+    )
+
+
+def test_a_long_scan_is_evaluated_for_each_of_a_batch_and_folded():
+    rates, xs, rate = np.array([0.5, 0.9]), np.sin(np.arange(2000)), placeholder("rate")
+    expected = [scipy.signal.lfilter([1], [1, -r], xs) for r in rates]
+    (found,) = evaluate_batch([pm.scan(lambda c, x: rate * c + x, 0, xs)], {rate: rates}, 2)
+    np.testing.assert_allclose(found, expected, atol=1e-12)
+    np.testing.assert_allclose(
+        pm.scan(lambda c, x: 0.5 * c + x, 0, xs).value, expected[0], atol=1e-12
+    )
+    with pytest.raises(IndexError, match="index 1999"):
+        pm.scan(lambda c, i: c + mw.as_tensor(xs[1:])[i], 0, np.arange(2000))
 
 
 def test_packed_triangles():

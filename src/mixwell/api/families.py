@@ -3,12 +3,12 @@
 from typing import Any
 
 import mixwell.math as mw
-from mixwell.distributions import FAMILIES, logccdf
+from mixwell.distributions import FAMILIES
 from mixwell.graph import Node
 from mixwell.graph.triangles import expand_packed_triangular
 from mixwell.model import Deterministic, Family
 
-__all__ = ["DensityDist", "Lognormal", "WishartBartlett", "expand_packed_triangular", "logccdf"]
+__all__ = ["DensityDist", "Lognormal", "WishartBartlett", "expand_packed_triangular"]
 
 DensityDist = Family(FAMILIES["CustomDist"])
 Lognormal = Family(FAMILIES["LogNormal"])

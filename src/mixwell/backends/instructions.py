@@ -1,13 +1,12 @@
-"""The instructions for each element-wise operation."""
+"""The instructions for each element-wise operation: given here, or found by its name."""
 
 import operator
 from collections.abc import Callable
-from functools import partial
 
 from mixwell.backends import vectormath as vm
 from mixwell.backends.ir import Value
 from mixwell.graph import elementwise as ew
-from mixwell.graph.node import Op
+from mixwell.graph.node import OPS, Op
 
 
 def maximum(a: Value, b: Value) -> Value:
@@ -34,16 +33,6 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.builder.intrinsic(name, x)
 
 
-_C_LIBRARY = {
-    ew.power: "pow",
-    ew.erf: "erf",
-    **{op: op.name for op in (ew.sin, ew.cos, ew.tan, ew.sinh, ew.cosh)},
-    **{
-        op: op.name.replace("arc", "a")
-        for op in (ew.arcsin, ew.arccos, ew.arctan, ew.arctan2, ew.arcsinh, ew.arccosh, ew.arctanh)
-    },
-}
-
 # These take doubles.
 ON_NUMBERS: dict[Op, Callable[..., Value]] = {
     ew.add: operator.add,
@@ -69,12 +58,7 @@ ON_NUMBERS: dict[Op, Callable[..., Value]] = {
     ew.logaddexp: _logaddexp,
     ew.unless_zero: lambda g, product: g.equals(0.0).select(0.0, product),
     ew.weighted: lambda weight, x: weight.equals(0.0).select(0.0, weight * x),
-    **{
-        op: getattr(vm, op.name)
-        for op in (ew.exp, ew.expm1, ew.log, ew.log1p, ew.softplus, ew.sigmoid, ew.tanh)
-    },
-    **{op: getattr(vm, op.name) for op in (ew.gammaln, ew.digamma, ew.zeta, ew.erfc, ew.erfcx)},
-    **{op: partial(vm.by_lane, name) for op, name in _C_LIBRARY.items()},
+    **{OPS[name]: function for name, function in vars(vm).items() if name in OPS},
 }
 
 # These take doubles or truth values.
@@ -85,8 +69,12 @@ ON_CONDITIONS: dict[Op, Callable[..., Value]] = {
     ew.where: lambda test, a, b: test.as_bool().select(a.as_double(), b.as_double()),
 }
 
-# Any other operation calls this function of scipy.special.cython_special on each lane.
-IN_SCIPY: dict[Op, str] = {op: op.name for op in (ew.ndtri, ew.i0e, ew.i1e)}
+# Any other operation calls its namesake in scipy.special.cython_special on each lane.
+IN_SCIPY: dict[Op, str] = {
+    op: name
+    for name, op in OPS.items()
+    if op.elementwise and op not in ON_NUMBERS and op not in ON_CONDITIONS
+}
 
 
 def call_cython(function: Value, args: list[Value]) -> Value:

@@ -25,7 +25,7 @@ def _is_design_matrix(matrix: Node) -> bool:
 def _lower(node: Node) -> Node:
     op, args = node.op, node.args
     if node.value is not None:
-        return node
+        return frozen(node)
     if op is LOGSUMEXP:
         return expand_logsumexp(args[0], node.attrs)
     if op is CUMSUM:

@@ -1,14 +1,17 @@
 """Elementary and special functions as inline vector code.
 
-Each is right at zero, infinity, NaN and subnormals. The polynomials are Chebyshev fits, made with
-mpmath's `chebyfit` at 60 digits, of the function and on the interval named above them.
+A function that has an operation's name is that operation's code. Each is right at zero, infinity,
+NaN and subnormals. The polynomials are Chebyshev fits, made with mpmath's `chebyfit` at 60 digits,
+of the function and on the interval named above them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf, nan
 
 from mixwell.backends.ir import DOUBLE, INT, Value
+
+_Code = Callable[..., Value]
 
 # fmt: off
 # (expm1(r) - r) / r², |r| ≤ log(2) / 2
@@ -63,9 +66,34 @@ _ERFCX = (
     2.980596055322769e-07, -8.218020654813044e-07, 7.111912428010423e-08, 1.0683442926744586e-07,
     -1.6357383982124768e-08, -1.2544825403855518e-08, 1.5712153638319064e-09, 9.655408225482863e-10,
 )
+# erf(x) / x in x², |x| ≤ 1
+_ERF = (
+    1.1283791670955126, -0.37612638903183543, 0.11283791670945006, -0.02686617064323777,
+    0.0052239776071164225, -0.0008548325975389692, 0.00012055294904839707, -1.492473690741966e-05,
+    1.6447424703317362e-06, -1.6208483801871705e-07, 1.3720064546777686e-08, -7.795898827002142e-10,
+)
+# (sin(r) / r - 1) / r² in r², |r| ≤ π/4
+_SIN = (
+    -0.16666666666666666, 0.008333333333330948, -0.00019841269836756774, 2.7557316101617874e-06,
+    -2.505113165023518e-08, 1.5918115263265974e-10,
+)
+# (cos(r) - 1) / r², likewise
+_COS = (
+    -0.5, 0.04166666666666664, -0.001388888888888077, 2.4801587293690305e-05,
+    -2.755731556524682e-07, 2.0875886564482672e-09, -1.1367988423294987e-11,
+)
+# (arctan(t) / t - 1) / t² in t², |t| ≤ 1
+_ARCTAN = (
+    -0.3333333333333333, 0.1999999999999753, -0.14285714285384132, 0.11111111093490827,
+    -0.09090908590891934, 0.07692298971033217, -0.06666564699289104, 0.05881506877793656,
+    -0.052579733342841106, 0.04737749579527779, -0.04260356632601652, 0.03749486812535247,
+    -0.031277189066996385, 0.023696731580048622, -0.015535152475414177, 0.008368931178450162,
+    -0.0034958859739163094, 0.0010496035084968515, -0.00019996189377901382, 1.806195461861215e-05,
+)
 # fmt: on
 
-# Constants in two parts. The first part of log(2) is short, so that its multiples are exact.
+# Constants in parts. Those that lead log(2) and π/2 are short, so that their multiples are exact.
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 _LOG_2 = (0.6931471803691238, 1.9082149292705877e-10)
 _DIGAMMA_ROOT = (1.4616321449683622, 9.549995429965697e-17)
 # Adding this rounds a number to an integer, and leaves that integer in the low bits.
@@ -110,6 +138,32 @@ def by_lane(callee: str | Value, *args: Value) -> Value:
     return builder.vector([builder.call(callee, *[a.lane(i) for a in args]) for i in range(width)])
 
 
+def _like_c(name: str, within: float | None = None) -> Callable[[_Code], _Code]:
+    """Leaves single numbers to the C library, and lanes whose magnitude is not `within` a limit."""
+
+    def decorate(inline: _Code) -> _Code:
+        def code(*args: Value) -> Value:
+            if max(arg.width for arg in args) == 1:
+                return by_lane(name, *args)
+            builder = args[0].builder
+            result = inline(*builder.matched(*args))
+            if within is None:
+                return result
+            return builder.patched(result, abs(args[0]) > within, lambda: by_lane(name, *args))
+
+        return code
+
+    return decorate
+
+
+def _signed(magnitude: Value, sign: Value) -> Value:
+    return sign.builder.intrinsic("copysign", magnitude, sign)
+
+
+def _sqrt(x: Value) -> Value:
+    return x.builder.intrinsic("sqrt", x)
+
+
 def _reduce_exponential(x: Value) -> tuple[Value, Value]:
     """expm1(r), and bits that end in k, for x = k log(2) + r."""
     fma = x.builder.fma
@@ -123,9 +177,8 @@ def _power_of_two(k: Value, extra: int = 0) -> Value:
     return _from_bits((k << 52) + (_BITS_OF_ONE + (extra << 52)))
 
 
+@_like_c("exp")
 def exp(x: Value) -> Value:
-    if x.width == 1:
-        return by_lane("exp", x)
     small, k = _reduce_exponential(at_most(at_least(x, -746.0), 710.0))
     # Two factors reach the subnormals and infinity, where one would have no valid exponent.
     first, second = _power_of_two(k >> 1), _power_of_two(k - (k >> 1))
@@ -140,9 +193,8 @@ def _exp_of_minus_magnitude(x: Value) -> Value:
     return x.builder.fma(small, scale, scale) * 2.0**-60
 
 
+@_like_c("expm1")
 def expm1(x: Value) -> Value:
-    if x.width == 1:
-        return by_lane("expm1", x)
     small, k = _reduce_exponential(at_most(at_least(x, -40.0), 710.0))
     half = _power_of_two(k, -1)
     return (abs(x) < 2.0**-54).select(x, 2.0 * x.builder.fma(small, half, half - 0.5))
@@ -162,9 +214,8 @@ def split_exponent(x: Value) -> tuple[Value, Value]:
     return _from_bits((shifted & ((1 << 52) - 1)) + _BITS_OF_ROOT_HALF), k
 
 
+@_like_c("log")
 def log(x: Value) -> Value:
-    if x.width == 1:
-        return by_lane("log", x)
     fma, subnormal = x.builder.fma, x < 2.0**-1022
     mantissa, k = split_exponent(subnormal.select(x * 2.0**54, x))
     k = subnormal.select(k - 54.0, k)
@@ -172,17 +223,17 @@ def log(x: Value) -> Value:
     return (x > 0.0).select((x < inf).select(result, x), x.equals(0.0).select(-inf, nan))
 
 
+@_like_c("log1p")
 def log1p(x: Value) -> Value:
-    if x.width == 1:
-        return by_lane("log1p", x)
     total = x + 1.0
     lost = (x - (total - 1.0)) / total
     return log(total) + (abs(lost) < inf).select(lost, 0.0)
 
 
+@_like_c("log1p")
 def log1p_of_fraction(x: Value) -> Value:
     """log(1 + x) for x in [0, 1]."""
-    return by_lane("log1p", x) if x.width == 1 else _log1p_by_atanh(x, _ATANH_WIDE)
+    return _log1p_by_atanh(x, _ATANH_WIDE)
 
 
 def softplus_parts(x: Value) -> tuple[Value, Value]:
@@ -202,13 +253,98 @@ def sigmoid(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     small = expm1(-2.0 * abs(x))
-    return x.builder.intrinsic("copysign", small / (small + 2.0), x)
+    return _signed(small / (small + 2.0), x)
 
 
+@_like_c("pow")
+def power(base: Value, exponent: Value) -> Value:
+    """Its error grows with the result's logarithm. Whole powers of whole numbers stay exact."""
+    builder, result = base.builder, exp(exponent * log(base))
+    first, second = (x.equals(builder.intrinsic("rint", x)) for x in (base, exponent))
+    rare = (first & second) | result.differs(result)
+    return builder.patched(result, rare, lambda: by_lane("pow", base, exponent))
+
+
+@_like_c("sinh", within=700)
+def sinh(x: Value) -> Value:
+    small = expm1(abs(x))
+    return _signed(0.5 * (small + small / (small + 1.0)), x)
+
+
+@_like_c("cosh", within=700)
+def cosh(x: Value) -> Value:
+    large = exp(abs(x))
+    return 0.5 * (large + 1.0 / large)
+
+
+@_like_c("asinh", within=1e150)
+def arcsinh(x: Value) -> Value:
+    return _signed(log1p(abs(x) + x * x / (_sqrt(x * x + 1.0) + 1.0)), x)
+
+
+@_like_c("acosh", within=1e150)
+def arccosh(x: Value) -> Value:
+    return log1p((x - 1.0) + _sqrt(x - 1.0) * _sqrt(x + 1.0))
+
+
+@_like_c("atanh")
+def arctanh(x: Value) -> Value:
+    return _signed(0.5 * log1p(2.0 * abs(x) / (1.0 - abs(x))), x)
+
+
+def _sine(x: Value, quarter_turns: int) -> Value:
+    """sin(x + quarter_turns π/2). Sine and cosine share all but the last choices."""
+    fma = x.builder.fma
+    rounded, r = fma(x, 2 / math.pi, _ROUNDER), x
+    for part in _HALF_PI:
+        r = fma(rounded - _ROUNDER, -part, r)
+    square, turns = r * r, _bits(rounded) + quarter_turns
+    even, odd = fma(_polynomial(square, _SIN), square * r, r), _polynomial(square, _COS)
+    result = (turns & 1).equals(0).select(even, fma(odd, square, 1.0))
+    return (turns & 2).equals(0).select(result, -result)
+
+
+@_like_c("sin", within=1e6)
+def sin(x: Value) -> Value:
+    return _sine(x, 0)
+
+
+@_like_c("cos", within=1e6)
+def cos(x: Value) -> Value:
+    return _sine(x, 1)
+
+
+@_like_c("tan", within=1e6)
+def tan(x: Value) -> Value:
+    return _sine(x, 0) / _sine(x, 1)
+
+
+@_like_c("atan2")
+def arctan2(y: Value, x: Value) -> Value:
+    steep = abs(y) > abs(x)
+    t = steep.select(abs(x), abs(y)) / steep.select(abs(y), abs(x))
+    # Two zeros or two infinities have no ratio.
+    t = abs(x).equals(abs(y)).select(x.equals(0.0).select(0.0, 1.0), t)
+    angle = x.builder.fma(_polynomial(t * t, _ARCTAN), t * t * t, t)
+    angle = steep.select(math.pi / 2 - angle, angle)
+    return _signed((_bits(x) < 0).select(math.pi - angle, angle), y)
+
+
+def arctan(x: Value) -> Value:
+    return arctan2(x, x.builder.literal(1.0))
+
+
+def arcsin(x: Value) -> Value:
+    return arctan2(x, _sqrt((1.0 - x) * (x + 1.0)))
+
+
+def arccos(x: Value) -> Value:
+    return arctan2(_sqrt((1.0 - x) * (x + 1.0)), x)
+
+
+@_like_c("lgamma")
 def gammaln(x: Value) -> Value:
     """By recurrence to 2 + t below 7.5, which keeps the roots exact, and by Stirling above."""
-    if x.width == 1:
-        return by_lane("lgamma", x)
     builder, large = x.builder, x >= 7.5
     nearest = (x + _ROUNDER) - _ROUNDER
     t = x - nearest
@@ -270,6 +406,11 @@ def _exp_of_square(x: Value, sign: float) -> Value:
 def erfc(x: Value) -> Value:
     tail = _erfcx_of_magnitude(x) * _exp_of_square(x, -1.0)
     return (x < 0.0).select(2.0 - tail, tail)
+
+
+@_like_c("erf")
+def erf(x: Value) -> Value:
+    return (abs(x) < 1.0).select(x * _polynomial(x * x, _ERF), _signed(1.0 - erfc(abs(x)), x))
 
 
 def erfcx(x: Value) -> Value:

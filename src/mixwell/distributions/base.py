@@ -6,21 +6,24 @@ import copy
 import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
-from math import inf
+from math import inf, nan
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 import mixwell.math as mw
+from mixwell.backends import run_compiled
 from mixwell.distributions.domains import Domain
+from mixwell.distributions.inversion import least_reaching
 from mixwell.errors import ModelError, refuse_keywords
-from mixwell.graph import Node, as_node
+from mixwell.graph import Node, as_node, placeholder
 from mixwell.graph.incomplete import both_tails
 from mixwell.graph.interpret import Batch
 from mixwell.graph.node import PLACEHOLDER, Tag, declared_shape
 from mixwell.graph.shapes import as_shape, common_shape
 
 FAMILIES: dict[str, type[Distribution]] = {}
+_WORTH_COMPILING = 5000
 
 
 class Anonymous(Tag):
@@ -32,7 +35,7 @@ def _operator(name: str) -> Callable[..., Node]:
 
 
 class Distribution:
-    """A family of distributions. A subclass with a public name becomes `pm.<name>`.
+    """A family of distributions. A public subclass in this package becomes `pm.<name>`.
 
     It declares `params`, the domain of each parameter, and `support`. Its `__init__` takes the
     arguments that users write and passes on those parameters, which become attributes.
@@ -47,7 +50,7 @@ class Distribution:
     declared_shape: tuple[Any, ...] | None = None
 
     def __init_subclass__(cls) -> None:
-        if not cls.__name__.startswith("_"):
+        if cls.__module__.startswith(f"{__package__}.") and not cls.__name__.startswith("_"):
             FAMILIES[cls.__name__] = cls
 
     def __init__(self, **parameters: Any) -> None:
@@ -110,6 +113,24 @@ class Distribution:
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         """The logarithms of P(X ≤ x) and P(X > x), each accurate where it is tiny."""
         raise TypeError(f"{type(self).__name__} has no log CDF")
+
+    def quantile(self, q: Node) -> Node:
+        """The inverse of the distribution function, strictly between 0 and 1. A closed form is faster."""
+        level = mw.log(q) + mw.zeros(self.natural_shape)
+
+        def log_cdf(x: Node) -> Node:
+            return self.log_tails_anywhere(x)[0]
+
+        if self.is_discrete:
+            # Rounding must not hide a probability that is reached exactly.
+            return mw.floor(least_reaching(log_cdf, level * (1 + 1e-12)))
+        x = least_reaching(log_cdf, level)
+        if x.value is not None:
+            return x
+        # A step of Newton's method has no length here, but has the quantile's derivatives.
+        short = level - log_cdf(x)
+        step = mw.where(abs(short) < 1e-6, short * mw.exp(level - self.log_density(x)), 0.0)
+        return x + mw.where(mw.isfinite(step), step - mw.stop_gradient(step), 0.0)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         """Draws shaped `size` + `event_shape`. Here the parameters are arrays that broadcast to that."""
@@ -236,11 +257,11 @@ class Distribution:
     def supports(self, x: Node) -> Node:
         return _each_member(self.support, x)
 
-    def _if_valid(self, result: Node) -> Node:
+    def _if_valid(self, result: Node, otherwise: float = -inf) -> Node:
         valid = as_node(True)
         for test in self.conditions():
             valid = valid & test
-        return mw.where(valid, result, -inf)
+        return mw.where(valid, result, otherwise)
 
     def log_density_anywhere(self, x: Node) -> Node:
         """`log_density`, but -inf outside the support."""
@@ -249,10 +270,10 @@ class Distribution:
     def log_tails_anywhere(self, x: Node) -> tuple[Node, Node]:
         """`log_tails`, outside the support too."""
         support = self.support
-        low = -inf if support.lower is None else support.lower
+        low, high = support.ends
         lower, upper = self.log_tails(mw.floor(x) if support.integer else x)
         before = (x < low) | mw.eq(x, -inf) if support.integer or self.has_atoms else x <= low
-        after = x >= (inf if support.upper is None else support.upper)
+        after = x >= high
         return (
             mw.where(after, 0.0, mw.where(before, -inf, lower)),
             mw.where(after, -inf, mw.where(before, 0.0, upper)),
@@ -272,10 +293,32 @@ class Distribution:
         return self._if_valid(result if self.event_shape else mw.where(mw.isinf(x), -inf, result))
 
     def logcdf(self, value: Any) -> Node:
-        return self._if_valid(self.log_tails_anywhere(as_node(value))[0])
+        return self._of_each(value, lambda x: self._if_valid(self.log_tails_anywhere(x)[0]))
 
     def logccdf(self, value: Any) -> Node:
-        return self._if_valid(self.log_tails_anywhere(as_node(value))[1])
+        return self._of_each(value, lambda x: self._if_valid(self.log_tails_anywhere(x)[1]))
+
+    def icdf(self, probability: Any) -> Node:
+        """The least value whose distribution function reaches the probability."""
+
+        def anywhere(q: Node) -> Node:
+            low, high = self.support.ends
+            x = mw.where(mw.eq(q, 0), low, mw.where(mw.eq(q, 1), high, self.quantile(q)))
+            return self._if_valid(mw.where((q >= 0) & (q <= 1), x, nan), nan)
+
+        return self._of_each(probability, anywhere)
+
+    def _of_each(self, value: Any, formula: Callable[[Node], Node]) -> Node:
+        """Folding many constants would take every branch of both tails through NumPy in turn."""
+        x = as_node(value)
+        if x.value is None or self.event_shape or any(p.value is None for p in self.nodes()):
+            return formula(x)
+        leaf = placeholder("value", common_shape(x.shape, self.natural_shape), x.kind)
+        if leaf.size < _WORTH_COMPILING:
+            return formula(x)
+        result = mw.broadcast_to(formula(leaf), leaf.shape)
+        values = run_compiled([result], [leaf], [x.value[..., None]])
+        return formula(x) if values is None else as_node(values.reshape(leaf.shape))
 
     def sample(self, rng: np.random.Generator, batch: Batch, shape: tuple[int, ...]) -> np.ndarray:
         """A draw of the given shape for each evaluation of a batch, which is the last axis."""
@@ -398,6 +441,11 @@ def logcdf(distribution: Distribution, value: Any) -> Node:
 def logccdf(distribution: Distribution, value: Any) -> Node:
     """The logarithm of the probability of exceeding a value, as an expression."""
     return _require_distribution(distribution).logccdf(value)
+
+
+def icdf(distribution: Distribution, value: Any) -> Node:
+    """The quantile of a distribution at the probability `value`, as an expression."""
+    return _require_distribution(distribution).icdf(value)
 
 
 def _require_distribution(distribution: Any) -> Distribution:

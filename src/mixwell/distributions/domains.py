@@ -33,6 +33,11 @@ class Domain:
     # Why no sampler can move through the set, if none can.
     obstacle: str = ""
 
+    @property
+    def ends(self) -> tuple[Any, Any]:
+        """The bounds, which are infinite where there is none."""
+        return -inf if self.lower is None else self.lower, inf if self.upper is None else self.upper
+
     def contains(self, x: Node) -> Node:
         """A test of each element, less the parts that the form of `x` already proves.
 

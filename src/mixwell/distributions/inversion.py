@@ -1,37 +1,36 @@
-"""Draws from any distribution that has a distribution function."""
+"""Quantiles of any distribution that has a distribution function."""
 
-import numpy as np
+from collections.abc import Callable
 
-from mixwell.distributions.base import Distribution
-from mixwell.graph import constant, placeholder
-from mixwell.graph.interpret import Program
+import mixwell.math as mw
+from mixwell.graph import Node, placeholder
+from mixwell.graph.scan import loop
 
-_MAGNITUDE = np.int64(2**63 - 1)
-
-
-def with_constants(numeric: Distribution) -> Distribution:
-    """A distribution whose parameters are arrays, as `draw` sees it, turned back into expressions."""
-    return numeric.map_parameters(lambda array, _: constant(array))
+_LARGEST = 1e300
+# One step finds the sign, 11 the binary exponent, and 53 the digits.
+_STEPS = 65
 
 
-def _ordered_bits(bits: np.ndarray) -> np.ndarray:
-    """Maps the bits of doubles to integers in the same order, and back."""
-    return np.where(bits < 0, bits ^ _MAGNITUDE, bits)
+def _between(low: Node, high: Node) -> Node:
+    """Halfway in the exponent until the ends are close, and then halfway in the digits."""
+    a, b = (mw.maximum(abs(end), 1 / _LARGEST) for end in (low, high))
+    far = mw.sign(low + high) * mw.sqrt(a) * mw.sqrt(b)
+    return mw.where(high - low <= mw.minimum(a, b), 0.5 * (low + high), far)
 
 
-def draw_by_inversion(
-    rng: np.random.Generator, distribution: Distribution, count: int
-) -> np.ndarray:
-    """The least value whose distribution function reaches a uniform variate.
-
-    Bisects the doubles themselves, so 64 steps find it at any scale.
-    """
-    x = placeholder("x", (count,))
-    log_cdf = Program([distribution.log_tails_anywhere(x)[0]], [x])
-    level = -rng.standard_exponential(count)
-    low, high = (_ordered_bits(np.full(count, end).view(np.int64)) for end in (-np.inf, np.inf))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        reached = log_cdf(_ordered_bits(middle).view(np.float64)[:, None])[0][:, 0] >= level
-        low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-    return _ordered_bits(high).view(np.float64) + 0.0
+def least_reaching(rising: Callable[[Node], Node], level: Node) -> Node:
+    """For each element, the least x at which a function reaches the level. It has no gradient."""
+    if 0 in level.lengths:
+        return level
+    low, high = (placeholder("an end", level.shape) for _ in range(2))
+    middle = _between(low, high)
+    value = rising(middle)
+    # A formula that overflows does so far out, where the sign says which side that is.
+    reached = mw.where(mw.isnan(value), middle > 0, value >= level)
+    ends, _ = loop(
+        {low: mw.full(level.shape, -_LARGEST), high: mw.full(level.shape, _LARGEST)},
+        {placeholder("a step"): mw.zeros(_STEPS)},
+        [mw.where(reached, low, middle), mw.where(reached, middle, high)],
+        [],
+    )
+    return mw.stop_gradient(ends[1])

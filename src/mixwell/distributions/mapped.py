@@ -91,13 +91,12 @@ class _Mapped(Distribution):
     @property
     def support(self) -> Domain:
         own, rises = self.base.support, as_node(self.step.rises(self.other))
-        ends = (-inf if own.lower is None else own.lower, inf if own.upper is None else own.upper)
         # Whether an end is infinite must not depend on a variable, for which only a sign stands in.
         sign = mw.sign(self.other) if self.other.value is not None else as_node(1.0)
-        limits = [self._forward(end, sign) for end in ends]
+        limits = [self._forward(end, sign) for end in own.ends]
         first, last = (
             limit if abs(limit).equals(inf) else self._forward(end, self.other)
-            for end, limit in zip(ends, limits, strict=True)
+            for end, limit in zip(own.ends, limits, strict=True)
         )
         if rises.value is None and any(abs(limit).equals(inf) for limit in limits):
             if not self.has_positive_other:

@@ -82,7 +82,10 @@ class _Elliptical(Distribution):
             factor = np.linalg.inv(np.linalg.cholesky(self.tau)).mT
         else:
             factor = np.tril(self.chol) if self.form == "chol" else np.linalg.cholesky(self.cov)
-        return (factor @ rng.standard_normal((*size, factor.shape[-1], 1)))[..., 0]
+        noise = rng.standard_normal((*size, n := factor.shape[-1]))
+        if factor.size == n * n:
+            return noise @ factor.reshape(n, n).T
+        return (factor @ noise[..., None])[..., 0]
 
 
 class MvNormal(_Elliptical):

@@ -64,6 +64,9 @@ class Normal(Distribution):
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         return normal_tails((x - self.mu) / self.sigma)
 
+    def quantile(self, q: Node) -> Node:
+        return self.mu + self.sigma * mw.ndtri(q)
+
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.normal(self.mu, self.sigma, size)
 
@@ -101,6 +104,9 @@ class LogNormal(Distribution):
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         return normal_tails((mw.log(x) - self.mu) / self.sigma)
+
+    def quantile(self, q: Node) -> Node:
+        return mw.exp(self.mu + self.sigma * mw.ndtri(q))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return np.exp(self.mu + self.sigma * rng.standard_normal(size))

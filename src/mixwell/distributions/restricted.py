@@ -11,7 +11,6 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.distributions.base import Distribution, nested, smaller_tail
 from mixwell.distributions.domains import Domain, between, count, extended_real, one_distribution
-from mixwell.distributions.inversion import draw_by_inversion, with_constants
 from mixwell.distributions.normal import Normal, normal_log_mass, standardised
 from mixwell.errors import ModelError
 from mixwell.graph import Node, ancestors, as_node
@@ -111,14 +110,16 @@ class Truncated(_Restricted):
             return (at_zero, mw.log1mexp(at_zero)), end
         return base.log_tails_before(self.lower), end
 
-    def log_density(self, x: Node) -> Node:
+    def log_mass(self) -> Node:
+        """The log probability that `base` gives to the values between the bounds."""
         base, bounds = self.base, (self.lower, self.upper)
         if type(base) is Normal and not any(abs(bound).equals(inf) for bound in bounds):
             # By symmetry, this needs two tails instead of four.
-            kept = normal_log_mass(*[standardised(b, base.mu, base.sigma) for b in bounds])
-        else:
-            kept = log_mass_between(*self._ends())
-        return base.log_density(x) - kept
+            return normal_log_mass(*[standardised(b, base.mu, base.sigma) for b in bounds])
+        return log_mass_between(*self._ends())
+
+    def log_density(self, x: Node) -> Node:
+        return self.base.log_density(x) - self.log_mass()
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         (start, end), here = self._ends(), self.base.log_tails_anywhere(x)
@@ -145,7 +146,8 @@ class Truncated(_Restricted):
             if not refused.any():
                 return draws
             rest = rest.map_parameters(lambda x, _, refused=refused: x[refused])  # type: ignore[misc]
-        draws[pending] = draw_by_inversion(rng, with_constants(rest), len(rest.lower))
+        rest = rest.map_parameters(lambda array, _: as_node(array))
+        draws[pending] = rest.icdf(rng.random(rest.lower.shape)).eval()
         return draws
 
 

@@ -19,24 +19,31 @@ class _OnGraph(Distribution):
     """Holds the fixed, symmetric matrix `W` of weights as a list of edges, each counted once."""
 
     def __init__(self, W: Any, **parameters: Any) -> None:
+        from scipy import sparse
+
         super().__init__(**parameters)
-        matrix = checked(W.toarray() if hasattr(W, "toarray") else W, nonnegative, "W")
-        if placeholders([matrix]):
-            raise TypeError("W can't depend on a random variable")
-        self.W = W = matrix.eval().astype(float)
-        if W.ndim != 2 or W.shape != W.T.shape or not np.allclose(W, W.T) or W.diagonal().any():
+        if not sparse.issparse(W):
+            if placeholders([W := checked(W, nonnegative, "W")]):
+                raise TypeError("W can't depend on a random variable")
+            W = W.eval()
+        if W.ndim != 2 or W.shape[0] != W.shape[1]:
+            raise ModelError(f"W must be a square matrix, but is shaped {W.shape}")
+        W = sparse.csr_array(W, dtype=float, copy=True)
+        W.eliminate_zeros()
+        checked(W.data, nonnegative, "each entry of W")
+        if (abs(W - W.T) > 1e-5 * W).nnz or W.diagonal().any():
             raise ModelError(f"W, shaped {W.shape}, must be symmetric with zeros on its diagonal")
-        self.edges = np.nonzero(np.tril(W))
+        lower = sparse.tril(W, format="coo")
+        self.sites, self.edges, self.weights = W.shape[0], lower.coords, lower.data
+        self.degrees = W.sum(0)
 
     @property
     def event_shape(self) -> tuple[Any, ...]:
-        return (len(self.W),)
+        return (self.sites,)
 
     def over_edges(self, combine: Any, x: Node) -> Node:
         """The weighted sum of `combine(a, b)` for the values at the ends of each edge."""
-        return mw.sum(
-            mw.weighted(self.W[self.edges], combine(*[x[..., i] for i in self.edges])), -1
-        )
+        return mw.sum(mw.weighted(self.weights, combine(*[x[..., i] for i in self.edges])), -1)
 
 
 class CAR(_OnGraph):
@@ -51,11 +58,12 @@ class CAR(_OnGraph):
 
     def __init__(self, mu: Any, W: Any, alpha: Any, tau: Any) -> None:
         super().__init__(W, alpha=alpha, tau=tau)
-        self.mu, self.degrees = as_node(mu) + mw.zeros(len(self.W)), self.W.sum(0)
+        self.mu = as_node(mu) + mw.zeros(self.sites)
         if not self.degrees.all():
             raise ModelError(f"the site at position {self.degrees.argmin()} has no neighbours in W")
-        root = np.sqrt(self.degrees)
-        self.eigenvalues, vectors = np.linalg.eigh(self.W / np.outer(root, root))
+        root, lower = np.sqrt(self.degrees), np.zeros((self.sites, self.sites))
+        lower[self.edges] = self.weights
+        self.eigenvalues, vectors = np.linalg.eigh(lower / np.outer(root, root))
         self.basis = vectors.T / root
 
     def log_density(self, x: Node) -> Node:
@@ -63,14 +71,13 @@ class CAR(_OnGraph):
         own = mw.sum(self.degrees * mw.square(residual), -1)
         distance = self.tau * (own - 2.0 * alpha * self.over_edges(mw.multiply, residual))
         log_determinant = mw.sum(mw.log1p(-alpha[..., None] * self.eigenvalues), -1)
-        log_determinant += len(self.W) * mw.log(self.tau) + np.log(self.degrees).sum()
-        return 0.5 * (log_determinant - distance) - len(self.W) * LOG_ROOT_TWO_PI
+        log_determinant += self.sites * mw.log(self.tau) + np.log(self.degrees).sum()
+        return 0.5 * (log_determinant - distance) - self.sites * LOG_ROOT_TWO_PI
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         precisions = self.tau[..., None] * (1 - self.alpha[..., None] * self.eigenvalues)
-        return (
-            self.mu + rng.standard_normal((*size, len(self.W))) / np.sqrt(precisions) @ self.basis
-        )
+        noise = rng.standard_normal((*size, self.sites))
+        return self.mu + noise / np.sqrt(precisions) @ self.basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +105,20 @@ class ICAR(_OnGraph):
     proper = False
 
     def __init__(self, W: Any, sigma: Any = 1.0, zero_sum_stdev: Any = 0.001) -> None:
-        from scipy.sparse.csgraph import connected_components
+        from scipy.sparse import coo_array, csgraph
 
         super().__init__(W, sigma=sigma, zero_sum_stdev=zero_sum_stdev)
-        self.rank = len(self.W) - connected_components(self.W)[0]
+        graph = coo_array((self.weights, self.edges), (self.sites, self.sites))
+        self.rank = self.sites - csgraph.connected_components(graph, directed=False)[0]
         self.sigma_is_unknown = bool(placeholders([self.sigma]))
 
     @property
     def support(self) -> Domain:
-        factor = self.zero_sum_stdev[..., None] * len(self.W) ** 0.5
+        factor = self.zero_sum_stdev[..., None] * self.sites**0.5
         return replace(real_vector, own_transform=_ScaledMean(factor))
 
     def log_density(self, x: Node) -> Node:
         squares = self.over_edges(lambda a, b: mw.square(a - b), x)
-        total = normal_log_density(mw.sum(x, -1), 0.0, self.zero_sum_stdev * len(self.W))
+        total = normal_log_density(mw.sum(x, -1), 0.0, self.zero_sum_stdev * self.sites)
         total -= 0.5 * squares * mw.square(1.0 / self.sigma)
         return total - self.rank * mw.log(self.sigma) if self.sigma_is_unknown else total

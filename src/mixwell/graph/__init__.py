@@ -28,6 +28,7 @@ for _module in (elementwise, shapes, indexing, reductions, linalg):
     )
 Operators.functions.update(
     evaluate=evaluate,
+    placeholders=placeholders,
     # NumPy's and SciPy's other names for these, as they arrive in `__array_ufunc__`.
     expit=elementwise.sigmoid,
     psi=elementwise.digamma,

@@ -45,7 +45,7 @@ def define(
     kind: Kind | Callable[..., Kind] = "float",
     discards: bool = False,
 ) -> Op:
-    """Add an element-wise operation to the table."""
+    """Add an element-wise operation to the table. One without adjoints is a NumPy ufunc."""
 
     def pullback(node: Node, g: Node, wanted: Sequence[bool]) -> list[Node | None]:
         return [
@@ -53,20 +53,30 @@ def define(
             for adjoint, want in zip(adjoints, wanted, strict=True)
         ]
 
-    return Op(
+    op = Op(
         name,
         lambda args, _: broadcast_shapes(*[arg.lengths for arg in args]),
         lambda _, *arrays: np.asarray(value(*arrays), np.float64),
         pullback if adjoints else None,
         kind,
-        elementwise=True,
+        elementwise=len(adjoints) or value.nin,  # type: ignore[attr-defined]
         discards=discards,
     )
+    arguments = ("x", "a, b", "condition, a, b")[op.elementwise - 1]
+    op.__doc__ = f"{name}({arguments}) of each element, as an expression. Arguments broadcast."
+    return op
 
 
 def scipy_special(name: str) -> Callable[..., np.ndarray]:
     """A function of scipy.special, which is slow to import, loaded when it is first called."""
     return lambda *args: getattr(importlib.import_module("scipy.special"), name)(*args)
+
+
+def _log_gamma(x: np.ndarray) -> np.ndarray:
+    """Most models need this of a few constants, which shouldn't cost them SciPy's import."""
+    if x.size > 5000 or not ((x > 0) & (x < 1e300)).all():
+        return scipy_special("gammaln")(x)
+    return np.fromiter(map(math.lgamma, x.ravel().tolist()), float).reshape(x.shape)
 
 
 def _same(g: Node, *_: Node) -> Node:
@@ -216,7 +226,7 @@ ndtri = define(
     scipy_special("ndtri"),
     lambda g, y, x: math.sqrt(2 * math.pi) * g * exp(0.5 * square(y)),
 )
-gammaln = define("gammaln", scipy_special("gammaln"), lambda g, y, x: g * digamma(x))
+gammaln = define("gammaln", _log_gamma, lambda g, y, x: g * digamma(x))
 digamma: Op = define("digamma", scipy_special("psi"), lambda g, y, x: g * zeta(2.0, x))
 # Hurwitz's function, which gives every further derivative of digamma.
 zeta: Op = define("zeta", scipy_special("zeta"), None, lambda g, y, s, x: -g * s * zeta(s + 1.0, x))

@@ -16,9 +16,11 @@ from mixwell.graph.node import (
     as_node,
     constant,
     declared_shape,
+    first_kind,
     first_shape,
     label,
     names_in,
+    rewrite,
 )
 from mixwell.graph.shapes import (
     SLICE,
@@ -109,7 +111,7 @@ GATHER = Op(
     lambda args, _: index_shape(args[1:]) + args[0].lengths[len(args) - 1 :],
     _gather_value,
     _gather_pullback,
-    lambda args, _: args[0].kind,
+    first_kind,
     discards=True,
 )
 # The reverse: adds values into zeros. The arguments are the values, the indices, whose number is
@@ -263,6 +265,7 @@ def _plainly_inside(x: Node, entries: Sequence[Any]) -> bool:
     )
 
 
+@rewrite(GATHER)
 def pick_slice(x: Node, *indices: Node) -> Node | None:
     """Fixed scalar indices need no gather."""
     if any(i.ndim or i.value is None for i in indices):
@@ -270,9 +273,6 @@ def pick_slice(x: Node, *indices: Node) -> Node | None:
     spans = [(int(i.value), int(i.value) + 1, None) for i in indices]  # type: ignore[arg-type]
     sliced = SLICE(x, attrs=(*spans, *[WHOLE] * (x.ndim - len(spans))))
     return squeeze(sliced, range(len(spans)))
-
-
-GATHER.rules.append(pick_slice)
 
 
 def _flat_positions(x: Node, key: Any) -> Node:

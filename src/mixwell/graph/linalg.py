@@ -1,6 +1,7 @@
 """Products and factorisations of matrices. Leading axes are a stack of matrices, as in NumPy."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,17 @@ from mixwell.graph.elementwise import broadcast_shapes, equal, where
 from mixwell.graph.indexing import diagonal
 from mixwell.graph.node import Node, Op, Shape, as_node
 from mixwell.graph.shapes import arange, broadcast_to, expand_dims, ravel, squeeze
+from mixwell.native.blas import scipy_module
 
 
 def _on_matrices(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
     """Lets a NumPy function of stacked matrices take the trailing batch axis."""
 
     def value(node: Node, *arrays: np.ndarray) -> np.ndarray:
+        if len(arrays) == 2 and arrays[0].shape[-1] == 1:
+            # One matrix serves the whole batch, whose members become further columns.
+            right = arrays[1].reshape(*arrays[1].shape[:-2], -1)
+            return function(arrays[0][..., 0], right, *node.attrs).reshape(*node.lengths, -1)
         result = function(*[np.moveaxis(array, -1, -3) for array in arrays], *node.attrs)
         return np.moveaxis(result, node.ndim - 2, -1)
 
@@ -72,7 +78,9 @@ def _matvec(args: Sequence[Node], attrs: tuple[int]) -> Shape:
 def _matvec_value(node: Node, matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     if not node.attrs[0]:
         matrix = matrix.swapaxes(0, 1)
-    return matrix[..., 0] @ vector if matrix.shape[-1] == 1 else (matrix * vector).sum(1)
+    if matrix.shape[-1] == 1:
+        return matrix[..., 0] @ vector
+    return np.einsum("ij...,j...->i...", matrix, vector)
 
 
 def _matvec_pullback(node: Node, g: Node, wanted: Sequence[bool]) -> list[Node | None]:
@@ -104,6 +112,10 @@ def _solve_pullback(node: Node, g: Node, wanted: Sequence[bool]) -> list[Node | 
 
 
 def _solve_triangular_value(matrix: np.ndarray, right: np.ndarray, lower: bool) -> np.ndarray:
+    if matrix.ndim == right.ndim == 2 and matrix.size * (len(matrix) + right.shape[1]) > 1e6:
+        # Only a large system repays the import.
+        solver = partial(scipy_module("linalg").solve_triangular, lower=lower, check_finite=False)
+        return _or_nan(solver)(matrix, right)
     # LU with pivoting leaves an upper triangle as it is, so this is plain back substitution.
     if lower:
         flipped = matrix[..., ::-1, ::-1], right[..., ::-1, :]
@@ -164,8 +176,8 @@ def outer(a: Any, b: Any) -> Node:
     return ravel(a)[:, None] * ravel(b)
 
 
-def eye(n: Any) -> Node:
-    return where(equal(arange(n)[:, None], arange(n)), 1.0, 0.0)
+def eye(n: Any, m: Any = None, k: int = 0) -> Node:
+    return where(equal(arange(n)[:, None] + k, arange(n if m is None else m)), 1.0, 0.0)
 
 
 def tril(x: Any, k: int = 0) -> Node:
@@ -202,8 +214,10 @@ def _solve(op: Op, matrix: Any, right: Any, attrs: tuple[bool, ...]) -> Node:
     return op(matrix, right, attrs=attrs)
 
 
-def solve(a: Any, b: Any) -> Node:
-    """The x for which a @ x = b."""
+def solve(a: Any, b: Any, *, assume_a: str = "gen") -> Node:
+    """The x for which a @ x = b. `assume_a` is "gen", "sym" or "pos", and changes nothing."""
+    if assume_a not in ("gen", "sym", "pos"):
+        raise ModelError(f"assume_a must be 'gen', 'sym' or 'pos', got {assume_a!r}")
     return _solve(SOLVE, a, b, ())
 
 

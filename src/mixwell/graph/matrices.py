@@ -8,9 +8,9 @@ import numpy as np
 from mixwell.errors import ModelError
 from mixwell.graph import elementwise as ew
 from mixwell.graph import reductions
-from mixwell.graph.linalg import eye, logdet, solve_triangular
+from mixwell.graph.linalg import eye, inv, logdet, solve_triangular
 from mixwell.graph.node import Node, as_node
-from mixwell.graph.shapes import as_axes
+from mixwell.graph.shapes import as_axes, broadcast_to, dimshuffle
 
 
 def cho_solve(factor_and_lower: tuple[Any, bool], b: Any) -> Node:
@@ -35,6 +35,37 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Node:
     return product.reshape([*[a.shape[i] for i in left], *[b.shape[i] for i in right]])
 
 
+def einsum(subscripts: str, *operands: Any) -> Node:
+    """Sums of products over named axes, such as "ij,ij->i". An operand names each axis once."""
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    terms, arrays = given.split(","), [as_node(x) for x in operands]
+    letters = sorted(set("".join(terms)))
+    wanted = wanted if arrow else "".join(x for x in letters if given.count(x) == 1)
+    named = [len(set(term)) if term.isalpha() else 0 for term in terms]
+    if not named == [*map(len, terms)] == [x.ndim for x in arrays] or set(wanted) - set(letters):
+        raise ModelError(
+            f"einsum needs a letter of its own for each axis, and no '...': got {subscripts!r} "
+            f"for shapes {[x.lengths for x in arrays]}"
+        )
+    total = as_node(1)
+    for i, (term, x) in enumerate(zip(terms, arrays, strict=True)):
+        total = total * dimshuffle(x, [term.index(a) if a in term else "x" for a in letters])
+        # An axis is summed as soon as nothing needs it, which keeps the products small.
+        needed = wanted + "".join(terms[i + 1 :])
+        done = [axis for axis, letter in enumerate(letters) if letter not in needed]
+        total = reductions.sum(total, done, keepdims=True)
+    return dimshuffle(total, [letters.index(letter) for letter in wanted])
+
+
+def matrix_power(x: Any, n: int) -> Node:
+    """A square matrix to a fixed, whole power."""
+    x = as_node(x) if n >= 0 else inv(x)
+    if abs(n) < 2:
+        return x if n else broadcast_to(eye(x.shape[-1]), x.shape)
+    half = matrix_power(x, abs(n) // 2)
+    return half @ half @ x if n % 2 else half @ half
+
+
 def _determinant_sign(x: Node) -> Node:
     """Each of Householder's reflections puts the sign of its pivot into the determinant."""
     sign = as_node(1.0)
@@ -50,8 +81,12 @@ def _determinant_sign(x: Node) -> Node:
 
 def slogdet(x: Any) -> tuple[Node, Node]:
     """The sign of the determinant, and the logarithm of its magnitude."""
+    x = as_node(x)
+    if x.value is not None and x.ndim > 1 and x.lengths[-1] == x.lengths[-2]:
+        sign, magnitude = np.linalg.slogdet(x.value)
+        return as_node(sign), as_node(magnitude)
     magnitude = logdet(x)
-    return ew.where(magnitude > -np.inf, _determinant_sign(as_node(x)), 0.0), magnitude
+    return ew.where(magnitude > -np.inf, _determinant_sign(x), 0.0), magnitude
 
 
 def det(x: Any) -> Node:

@@ -7,16 +7,16 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from mixwell.errors import ModelError
-from mixwell.graph.arrays import float_array
+from mixwell.graph.arrays import Kind, float_array
 from mixwell.graph.operators import Operators
 
 Shape = tuple[int, ...]
-Kind = Literal["float", "int", "bool"]
 Rule = Callable[..., "Node | None"]
 
 OPS: dict[str, Op] = {}
@@ -38,7 +38,8 @@ class Op:
     value: Callable[..., Any]
     pullback: Callable[[Node, Any, Sequence[bool]], Sequence[Node | None]] | None = None
     kind: Kind | Callable[[Sequence[Node], Any], Kind] = "float"
-    elementwise: bool = False
+    # The number of arguments of an operation that acts on each element, and 0 for any other.
+    elementwise: int = 0
     # The pullback can give exact zeros to elements whose own derivatives aren't finite.
     discards: bool = False
     # False where the node says more than its value would.
@@ -56,6 +57,17 @@ class Op:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def rewrite(*ops: Op) -> Callable[[Rule], Rule]:
+    """Make a function one of the `rules` of these operations."""
+
+    def register(rule: Rule) -> Rule:
+        for op in ops:
+            op.rules.append(rule)
+        return rule
+
+    return register
 
 
 class Node(Operators):
@@ -104,7 +116,7 @@ class Node(Operators):
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)
+        return math.prod(self.shape if self.resizable else self.lengths)
 
     @property
     def dtype(self) -> np.dtype:
@@ -166,10 +178,9 @@ def apply(op: Op, args: tuple[Node, ...], attrs: tuple[Any, ...] = ()) -> Node:
         if op is not PLACEHOLDER and all([arg.value is not None for arg in args]):
             with np.errstate(all="ignore"):
                 folded = op.value(node, *[arg.value[..., None] for arg in args])  # type: ignore[index]
-            if isinstance(folded, np.ndarray):
-                if op.folds:
-                    return _constant(np.asarray(folded[..., 0], np.float64), kind, owned=True)
-                node.value = folded[..., 0]
+            if op.folds:
+                return _constant(np.asarray(folded[..., 0], np.float64), kind, owned=True)
+            node.value = folded[..., 0]
     with _interning:
         return _interned.setdefault(key, node)
 
@@ -265,8 +276,12 @@ length = Op(
     lambda *_: (),
     lambda node, *_: np.array([float(current_lengths(node.args[0])[node.attrs[0]])]),
     kind="int",
-    rules=[lambda x, axis: constant(x.lengths[axis])],
 )
+
+
+@rewrite(length)
+def known_length(x: Node, axis: int) -> Node:
+    return constant(x.lengths[axis])
 
 
 def _constant(value: np.ndarray, kind: Kind, owned: bool) -> Node:
@@ -291,28 +306,29 @@ def constant(value: Any, kind: Kind | None = None) -> Node:
     return _constant(array, kind or natural_kind, owned=False)
 
 
-_NUMBERS: dict[tuple[type, float], Node] = {
-    (type(number), number): constant(number) for number in (-1, 1, 2, -1.0, -0.5, 0.5, 1.0, 2.0)
-}
+@lru_cache(maxsize=1024, typed=True)
+def _number(value: float, sign: float) -> Node:
+    """The sign keeps 0.0 and -0.0 apart."""
+    return _constant(np.array(value, float), "int" if type(value) is int else "float", owned=True)
 
 
 def as_node(value: Any) -> Node:
     """`value` as an expression. A list or an object array may hold expressions."""
-    if isinstance(value, Node):
+    if type(value) is Node:
         return value
-    if type(value) in (int, float) and (number := _NUMBERS.get((type(value), value))) is not None:
-        return number
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
+        return _number(value, math.copysign(1, value))
     if isinstance(value, np.ndarray) and value.dtype == object:
         value = value.tolist()
     if isinstance(value, list | tuple) and _holds_nodes(value):
         return Operators.functions["stack"](value)
-    # A distribution, as in pm.math.exp(pm.Normal.dist()).
+    # What stands for an expression: a comparison, an indexed part, or a distribution.
     return value.as_expression() if hasattr(type(value), "as_expression") else constant(value)
 
 
 def _holds_nodes(items: Sequence[Any]) -> bool:
     return any(
-        isinstance(item, Node) or (isinstance(item, list | tuple) and _holds_nodes(item))
+        isinstance(item, Operators) or (isinstance(item, list | tuple) and _holds_nodes(item))
         for item in items
     )
 

@@ -20,10 +20,7 @@ def _reflected(name: str) -> Callable[..., Node]:
 
 
 class Operators:
-    """Sends each operator to the graph function that has NumPy's name for it.
-
-    `==` stays identity, as in PyMC, so that nodes can be dictionary keys.
-    """
+    """Sends each operator to the graph function that has NumPy's name for it."""
 
     __slots__ = ()
     # Filled by the package, since the functions are themselves written with these operators.
@@ -54,7 +51,19 @@ class Operators:
     cumsum, cumprod = _forward("cumsum"), _forward("cumprod")
     dot, clip, astype = _forward("dot"), _forward("clip"), _forward("astype")
     flatten, ravel, squeeze = _forward("ravel"), _forward("ravel"), _forward("squeeze")
-    swapaxes, diagonal = _forward("swapaxes"), _forward("diagonal")
+    swapaxes, diagonal, trace = _forward("swapaxes"), _forward("diagonal"), _forward("trace")
+    argmax, argmin, argsort = _forward("argmax"), _forward("argmin"), _forward("argsort")
+    repeat, take, dimshuffle = _forward("repeat"), _forward("take"), _forward("dimshuffle")
+    exp, log, sqrt, round = _forward("exp"), _forward("log"), _forward("sqrt"), _forward("rint")
+    set, inc, copy = _forward("set_subtensor"), _forward("inc_subtensor"), _forward("as_node")
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return Comparison(self, other, True) if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return Comparison(self, other, False) if isinstance(other, _COMPARABLE) else NotImplemented
 
     @property
     def T(self) -> Node:  # noqa: N802
@@ -72,7 +81,7 @@ class Operators:
 
     def eval(self, inputs: Mapping[Any, Any] | None = None) -> np.ndarray:
         """The value as an array, given those of the variables that it depends on."""
-        return self.functions["evaluate"]([self], inputs or {})[0]
+        return self.functions["evaluate"]([+self], inputs or {})[0]
 
     def get_value(self) -> np.ndarray:
         """The contents of a `pm.Data` or `pm.shared` variable."""
@@ -106,13 +115,49 @@ class Operators:
         raise TypeError(
             "a model variable has no value while the model is being built, so it can't be a "
             "Python number: use the functions of pm.math, and to index an array by it, "
-            "pm.math.as_tensor(array)[variable]. To multiply a table by it, use pm.math.dot"
+            "pm.math.as_tensor(array)[variable]"
         )
 
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        return np.asarray(self.__index__())
+        raise TypeError(
+            "a model variable can't become a NumPy array. Write pm.math.dot(table, variable) for "
+            "`table @ variable`, pm.math.as_tensor(array)[variable] for `array[variable]`, and "
+            "pm.math.stack([a, b]) for `np.array([a, b])`"
+        )
 
     def __iter__(self: Any) -> Iterator[Node]:
         if self.resizable or not self.ndim:
             raise TypeError(f"can't loop over {self!r}: it has no fixed length. See pm.scan")
         return (self[i] for i in range(self.lengths[0]))
+
+
+_COMPARABLE = (Operators, int, float, list, np.number)
+
+
+class Comparison(Operators):
+    """`a == b` or `a != b`, which compares elements wherever an expression is wanted.
+
+    Python's containers ask for its truth instead, and learn whether the two are one node. Only
+    `if discrete_variable == 1` is surely a mistake.
+    """
+
+    __slots__ = ("_equal", "_sides")
+
+    def __init__(self, left: Any, right: Any, equal: bool) -> None:
+        self._sides, self._equal = (left, right), equal
+
+    def as_expression(self) -> Node:
+        return self.functions["equal" if self._equal else "not_equal"](*self._sides)
+
+    def __getattr__(self, name: str) -> Any:
+        """The shape, and all else that an expression has."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.as_expression(), name)
+
+    def __bool__(self) -> bool:
+        left, right = self._sides
+        is_state = not isinstance(right, Operators) and left.kind != "float"
+        if is_state and self.functions["placeholders"]([+left]):
+            return super().__bool__()
+        return (left is right) == self._equal

@@ -11,46 +11,50 @@ import numpy as np
 from mixwell.errors import ModelError
 from mixwell.graph import elementwise as ew
 from mixwell.graph import reductions
-from mixwell.graph.node import Node, Op, as_node, constant, first_shape
+from mixwell.graph.node import Node, Op, as_node, constant, first_shape, rewrite
 from mixwell.graph.shapes import arange, as_axis, expand_dims, moveaxis, ravel, zeros
 
+# The order along the last axis. Equal elements keep theirs.
+ARGSORT = Op(
+    "argsort", first_shape, lambda _, x: x.argsort(-2, kind="stable").astype(float), kind="int"
+)
 
-def _by_comparison(x: Node) -> Node | None:
+
+def _precedes(a: Node, b: Node) -> Node:
+    """NaN comes last, as in NumPy."""
+    return ~(a >= b) & ~ew.isnan(a)
+
+
+@rewrite(ARGSORT)
+def sort_by_comparison(x: Node) -> Node | None:
     if x.value is not None:
         return None
     positions, own, other = arange(x.shape[-1]), x[..., None], x[..., None, :]
-    ahead = ew.where(positions < positions[:, None], other <= own, other < own)
+    ahead = ew.where(positions < positions[:, None], ~_precedes(own, other), _precedes(other, own))
     here = ew.equal(reductions.sum(ahead, -1)[..., None, :], positions[:, None])
     return reductions.max(ew.where(here, positions, 0), -1)
 
 
-# The order along the last axis. Equal elements keep theirs.
-ARGSORT = Op(
-    "argsort",
-    first_shape,
-    lambda _, x: x.argsort(-2, kind="stable").astype(float),
-    kind="int",
-    rules=[_by_comparison],
-)
-
-
-def _by_bisection(table: Node, x: Node, right: bool) -> Node:
-    n, found = table.size, zeros(x.shape, int)
-    for bit in reversed(range(n.bit_length())):
-        trial = ew.minimum(found + 2**bit, n)
-        found = ew.where(table[trial - 1] <= x if right else table[trial - 1] < x, trial, found)
-    return found
-
-
 def _count_below(node: Node, table: np.ndarray, x: np.ndarray) -> np.ndarray:
-    compare = np.less_equal if node.attrs[0] else np.less
-    return compare(table, x[..., None, :]).sum(-2, dtype=float)
+    side: Any = "right" if node.attrs[0] else "left"
+    if table.shape[-1] == 1:
+        return np.searchsorted(table[:, 0], x, side).astype(float)
+    counts = [np.searchsorted(t, x[..., i % x.shape[-1]], side) for i, t in enumerate(table.T)]
+    return np.stack(counts, -1, dtype=float)
 
 
 # The number of steps depends on the table's length, so this waits as one node until that is fixed.
-SEARCH = Op(
-    "search", lambda args, _: args[1].lengths, _count_below, kind="int", rules=[_by_bisection]
-)
+SEARCH = Op("search", lambda args, _: args[1].lengths, _count_below, kind="int")
+
+
+@rewrite(SEARCH)
+def search_by_bisection(table: Node, x: Node, right: bool) -> Node:
+    n, found = table.size, zeros(x.shape, int)
+    for bit in reversed(range(n.bit_length())):
+        trial = ew.minimum(found + 2**bit, n)
+        too_far = x < table[trial - 1] if right else x <= table[trial - 1]
+        found = ew.where(too_far, found, trial)
+    return found
 
 
 def searchsorted(a: Any, v: Any, side: str = "left") -> Node:

@@ -5,16 +5,15 @@ accepted: rejection depends on them. So there is no `x * 0` and no `x / x`.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
-from mixwell.graph.indexing import GATHER, SCATTER
+from mixwell.graph.indexing import GATHER
 from mixwell.graph.linalg import MATVEC
-from mixwell.graph.node import OPS, Node, Op, Rule, as_lengths
+from mixwell.graph.node import OPS, Node, Op, Rule, as_lengths, rewrite
 from mixwell.graph.reductions import CUMSUM, LOGSUMEXP, MAX, SUM, sum
 from mixwell.graph.shapes import (
     BROADCAST,
@@ -29,34 +28,25 @@ from mixwell.graph.shapes import (
 )
 
 
-def rewrite(*ops: Op) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        for op in ops:
-            op.rules.append(rule)
-        return rule
-
-    return register
-
-
 def _is_number(node: Node) -> bool:
     return node.value is not None and not node.lengths
 
 
-def _defer_broadcasting(op: Op) -> Rule:
+def _deferring(op: Op) -> Rule:
     """Compute on the small arrays, and broadcast the result."""
 
-    def rule(*args: Node) -> Node | None:
+    def defer_broadcasting(*args: Node) -> Node | None:
         if not any([arg.op is BROADCAST for arg in args]):
             return None
         small = op(*[arg.args[0] if arg.op is BROADCAST else arg for arg in args])
         return broadcast_to(small, op.shape(args, ()))
 
-    return rule
+    return defer_broadcasting
 
 
 for _op in OPS.values():
     if _op.elementwise:
-        _op.rules.append(_defer_broadcasting(_op))
+        _op.rules.append(_deferring(_op))
 
 
 # Stability.
@@ -187,7 +177,7 @@ def divide_identity(a: Node, b: Node) -> Node | None:
 
 @rewrite(ew.power)
 def simple_power(base: Node, exponent: Node) -> Node | None:
-    """The C library's pow takes one element at a time."""
+    """A general power costs a logarithm and an exponential."""
     if base.value is not None and exponent.value is not None:
         return None
     base = ew.astype(base, float)
@@ -201,8 +191,10 @@ def simple_power(base: Node, exponent: Node) -> Node | None:
             return base if n == 1 else ew.sqrt(base)
         if n in (2, 3, 4, 5, 6):
             return ew.square(base ** (n // 2)) * (base if n % 2 else 1.0)
-    if base.op is ew.exp or (base.value is not None and bounds(base)[0] > 0):
-        return ew.exp(exponent * ew.log(base))
+    # A whole power of a constant, such as 2**k, has to stay exact.
+    is_positive = base.value is not None and bounds(base)[0] > 0 and exponent.kind == "float"
+    if base.op is ew.exp or is_positive:
+        return ew.exp(ew.weighted(exponent, ew.log(base)))
     return None
 
 
@@ -316,8 +308,3 @@ def transposed_matrix(matrix: Node, vector: Node, axis: int) -> Node | None:
     if matrix.op is TRANSPOSE:
         return MATVEC(matrix.args[0], vector, attrs=(1 - axis,))
     return None
-
-
-@rewrite(SCATTER)
-def nothing_to_scatter(values: Node, *rest: Any) -> Node | None:
-    return None if values.size else broadcast_to(0.0, rest[rest[-1] : -1])

@@ -1,5 +1,6 @@
 """Recurrences: a loop over the first axis of some arrays, as one node."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,12 +13,14 @@ from mixwell.graph.elementwise import astype, broadcast_shapes
 from mixwell.graph.interpret import Program, Substitution
 from mixwell.graph.node import (
     PLACEHOLDER,
+    Kind,
     Node,
     Op,
     Shape,
     ancestors,
     as_node,
     placeholder,
+    rewrite,
 )
 from mixwell.graph.shapes import broadcast_to
 
@@ -93,53 +96,63 @@ def _check_sequences(args: Sequence[Node], attrs: tuple[Body, bool]) -> Shape:
     return ()
 
 
-def _scan_value(node: Node, *arrays: np.ndarray) -> list[np.ndarray]:
+def result_shapes(node: Node) -> list[Shape]:
+    """Those of the last carries, of the carries as each step received them, and of the outputs."""
+    body, steps = node.attrs[0].fitted(node.args), step_count(node)
+    stacks = [(steps, *x.lengths) for x in body.carries + body.outputs]
+    return [x.lengths for x in body.carries] + stacks
+
+
+def _unpacked(node: Node, packed: np.ndarray) -> list[np.ndarray]:
+    shapes = result_shapes(node)
+    parts = np.split(packed, np.cumsum([*map(math.prod, shapes)])[:-1])
+    return [x.reshape(*shape, packed.shape[-1]) for x, shape in zip(parts, shapes, strict=True)]
+
+
+def step_through(node: Node, *arrays: np.ndarray) -> np.ndarray:
+    """A loop's results, flattened and joined."""
     body, backwards = node.attrs[0].fitted(node.args), node.attrs[1]
     carries, sequences, fixed = body.split(arrays)
-    steps, batch = step_count(node), max(array.shape[-1] for array in arrays)
-    stacks = [np.empty((steps, *x.lengths, batch)) for x in body.carries + body.outputs]
-    for t in reversed(range(steps)) if backwards else range(steps):
+    batch, count = max(array.shape[-1] for array in arrays), len(carries)
+    packed = np.empty((sum(map(math.prod, result_shapes(node))), batch))
+    parts = _unpacked(node, packed)
+    for t in range(step_count(node))[:: -1 if backwards else 1]:
         results = body.program(*carries, *[x[t] for x in sequences], *fixed)
-        for stack, value in zip(stacks, carries + results[len(carries) :], strict=True):
+        for stack, value in zip(parts[count:], carries + results[count:], strict=True):
             stack[t] = value
-        carries = results[: len(carries)]
-    return carries + stacks
+        carries = results[:count]
+    for last, value in zip(parts, carries, strict=False):
+        last[...] = value
+    return packed
 
 
-def _result_source(args: Sequence[Node], number: int) -> Node:
+def _result_kind(args: Sequence[Node], attrs: tuple[int]) -> Kind:
     body = args[0].attrs[0].fitted(args[0].args)
-    return (body.carries * 2 + body.outputs)[number]
-
-
-def _result_shape(args: Sequence[Node], attrs: tuple[int]) -> Shape:
-    shape = _result_source(args, attrs[0]).lengths
-    return shape if attrs[0] < len(args[0].attrs[0].carries) else (step_count(args[0]), *shape)
+    return (body.carries * 2 + body.outputs)[attrs[0]].kind
 
 
 # The loop itself, whose attributes are its body and whether it runs backwards. It is no array:
-# RESULT picks one from the last carries, the stacked carries as each step received them, and the
-# stacked outputs, in that order. Its pullback is in gradient.py, since it differentiates the body.
-SCAN = Op("scan", _check_sequences, _scan_value)
+# RESULT picks one of those in `result_shapes`. Its pullback is in gradient.py, since it
+# differentiates the body, and backends/evaluation.py has long ones run as machine code.
+SCAN = Op("scan", _check_sequences, step_through, folds=False)
 RESULT = Op(
     "result",
-    _result_shape,
-    lambda node, results: results[node.attrs[0]],
-    kind=lambda args, attrs: _result_source(args, attrs[0]).kind,
+    lambda args, attrs: result_shapes(args[0])[attrs[0]],
+    lambda node, packed: _unpacked(node.args[0], packed)[node.attrs[0]],
+    kind=_result_kind,
 )
 
 
-def _fit_body(*args_and_attrs: Any) -> Node | None:
+@rewrite(SCAN)
+def fit_body(*args_and_attrs: Any) -> Node | None:
     *args, body, backwards = args_and_attrs
     fitted = body.fitted(args)
     return None if fitted is body else SCAN(*args, attrs=(fitted, backwards))
 
 
-def _no_steps(loop: Node, number: int) -> Node | None:
+@rewrite(RESULT)
+def no_steps(loop: Node, number: int) -> Node | None:
     return None if step_count(loop) else loop.args[number]
-
-
-SCAN.rules.append(_fit_body)
-RESULT.rules.append(_no_steps)
 
 
 def loop(

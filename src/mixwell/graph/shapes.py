@@ -18,6 +18,8 @@ WHOLE: Span = (None, None, None)
 
 def as_shape(shape: Any) -> tuple[Any, ...]:
     """A length, or a sequence of lengths, as a tuple."""
+    if type(shape) is tuple:
+        return shape
     if isinstance(shape, Node):
         return tuple(shape[i] for i in range(shape.lengths[0])) if shape.ndim else (shape,)
     return tuple(shape) if np.iterable(shape) else (shape,)
@@ -162,8 +164,14 @@ ARANGE = Op(
 )
 
 
+def _to_shape(op: Op, x: Any, shape: Any) -> Node:
+    """Most calls change nothing, which is cheaper to see here than in a rule."""
+    x, shape = as_node(x), as_shape(shape)
+    return x if not x.resizable and x.lengths == shape else op(x, *shape)
+
+
 def reshape(x: Any, shape: Any) -> Node:
-    return RESHAPE(x, *as_shape(shape))
+    return _to_shape(RESHAPE, x, shape)
 
 
 def ravel(x: Any) -> Node:
@@ -171,7 +179,7 @@ def ravel(x: Any) -> Node:
 
 
 def broadcast_to(x: Any, shape: Any) -> Node:
-    return BROADCAST(x, *as_shape(shape))
+    return _to_shape(BROADCAST, x, shape)
 
 
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Node:
@@ -195,6 +203,15 @@ def moveaxis(x: Any, source: int, destination: int) -> Node:
     order = list(range(x.ndim))
     order.insert(as_axis(destination, x.ndim), order.pop(as_axis(source, x.ndim)))
     return transpose(x, order)
+
+
+def dimshuffle(x: Node, *pattern: Any) -> Node:
+    """PyTensor's way to reorder axes: "x" adds one, and one of length 1 may be left out."""
+    pattern = as_shape(pattern[0]) if len(pattern) == 1 and pattern[0] != "x" else pattern
+    kept = [axis for axis in pattern if axis != "x"]
+    x = transpose(x, [*kept, *[axis for axis in range(x.ndim) if axis not in kept]])
+    new = [position for position, axis in enumerate(pattern) if axis == "x"]
+    return expand_dims(squeeze(x, range(len(kept), x.ndim)), new)
 
 
 def expand_dims(x: Any, axis: int | Sequence[int]) -> Node:
@@ -243,8 +260,9 @@ def ones_like(x: Any, dtype: Any = None) -> Node:
     return ones(as_node(x).shape, dtype)
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1) -> Node:
-    return ARANGE(0, start, step) if stop is None else ARANGE(start, stop, step)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Node:
+    values = ARANGE(0, start, step) if stop is None else ARANGE(start, stop, step)
+    return values if dtype is None else values.astype(dtype)
 
 
 def common_shape(*shapes: Sequence[Any]) -> tuple[Any, ...]:

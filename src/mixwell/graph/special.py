@@ -7,8 +7,7 @@ import numpy as np
 
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
-from mixwell.graph.node import Node, as_node
-from mixwell.graph.rewrites import rewrite
+from mixwell.graph.node import Node, as_node, rewrite
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Below this, differences of log gamma functions lose less than 1e-9.

@@ -1,19 +1,36 @@
 """PyTensor's way to change part of an array: `set_subtensor(x[key], values)`."""
 
-import copy
 from typing import Any
 
 from mixwell.graph.indexing import add_at, index, set_at
-from mixwell.graph.node import Node
-from mixwell.graph.shapes import BROADCAST
+from mixwell.graph.node import Node, Tag, as_node, label
+from mixwell.graph.shapes import BROADCAST, CONCATENATE
+
+_NAMELESS = (Tag(""),)
 
 
-def remembered_index(x: Node, key: Any) -> Node:
+class _Part(Node):
+    """Equal to another node, and replaced by it when it is used, but with an origin of its own."""
+
+    __slots__ = ("_plain",)
+
+    def __init__(self, plain: Node) -> None:
+        # A copy of a variable would be another variable.
+        form = (label, (plain,), _NAMELESS) if plain.name else (plain.op, plain.args, plain.attrs)
+        super().__init__(*form, plain.lengths, plain.kind)
+        self._plain, self.value = plain, plain.value
+
+    def as_expression(self) -> Node:
+        return self._plain
+
+
+def remembered_index(x: Any, key: Any) -> Node:
     """`x[key]`, with a note of `x` and `key`, of which folding and rewriting leave no trace."""
+    x = as_node(x)
     part = index(x, key)
-    if part.value is not None and (part.value.size == 1 or part.op is BROADCAST):
-        # Every element of an array of zeros is the same node, but each needs its own note.
-        part = copy.copy(part)
+    # Different elements of these can be one node, as those of an array of zeros are.
+    if not part.resizable and (x.value is not None or x.op in (BROADCAST, CONCATENATE)):
+        part = _Part(part)
     part.origin = x, key
     return part
 

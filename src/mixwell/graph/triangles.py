@@ -8,8 +8,7 @@ import numpy as np
 from mixwell.errors import ModelError
 from mixwell.graph import elementwise as ew
 from mixwell.graph.linalg import CHOLESKY, MATMUL
-from mixwell.graph.node import Node, as_node
-from mixwell.graph.rewrites import rewrite
+from mixwell.graph.node import Node, as_node, rewrite
 from mixwell.graph.shapes import zeros
 
 
