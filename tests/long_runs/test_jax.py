@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 import scipy.stats
-from backends.test_random_graphs import MIXWELL, random_program
+from graph.programs import MIXWELL, random_program
 from support import assert_mean, assert_sd
 
 import mixwell as pm

@@ -1,15 +1,12 @@
-"""Random programs, run by NumPy itself, by the interpreter and as machine code."""
+"""Random programs of smooth steps, written for either of two modules: `NUMPY` or `MIXWELL`."""
 
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 import scipy.linalg
 import scipy.special
-from support import compiled
 
 import mixwell.math as mw
-from mixwell.graph import as_node, evaluate, evaluate_batch, gradient, placeholder
 from mixwell.graph.scan import scan
 
 LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 127, 129]
@@ -19,11 +16,11 @@ def numpy_scan(step, carry, xs):
     results = []
     for x in xs:
         results.append(carry := step(carry, x))
-    return np.array(results)
+    return np.reshape(results, (len(xs), *np.shape(carry)))
 
 
 def numpy_add_at(x, key, values):
-    x = x.copy()
+    x = np.array(x)
     np.add.at(x, key, values)
     return x
 
@@ -32,7 +29,7 @@ NUMPY = SimpleNamespace(
     **{name: getattr(np, name) for name in dir(np) if hasattr(mw, name)},
     **{
         name: getattr(scipy.special, name)
-        for name in ["expit", "logsumexp", "gammaln", "erfc", "softmax"]
+        for name in ["expit", "logsumexp", "gammaln", "erfc", "softmax", "log_ndtr"]
     },
     cholesky=np.linalg.cholesky,
     solve=np.linalg.solve,
@@ -41,6 +38,8 @@ NUMPY = SimpleNamespace(
     scan=numpy_scan,
     add_at=numpy_add_at,
     as_tensor=np.asarray,
+    invprobit=scipy.special.ndtr,
+    weighted=lambda w, x: np.where(w == 0, 0.0, w * x),
 )
 MIXWELL = SimpleNamespace(**vars(mw), scan=scan)
 
@@ -157,36 +156,3 @@ def random_program(seed, m, inputs):
             pool.append(result)
             total = total + m.mean(m.sin(result) * rng.normal(size=result.shape))
     return total, pool[-1]
-
-
-@pytest.mark.parametrize("seed", range(150))
-def test_values_and_gradients_agree(seed, vector_width):
-    rng = np.random.default_rng([seed, 1])
-    n, k = LENGTHS[seed % len(LENGTHS)], rng.choice(LENGTHS[:11])
-    arrays = [rng.normal(size=shape) for shape in [(), (k,), (n, k), (n,)]]
-    inputs = [placeholder(f"x{i}", array.shape) for i, array in enumerate(arrays)]
-    total, last = random_program(seed, MIXWELL, inputs)
-    outputs = [as_node(total), last, *gradient(total, inputs)]
-
-    interpreted = evaluate(outputs, dict(zip(inputs, arrays, strict=True)))
-    for got, expected in zip(interpreted, random_program(seed, NUMPY, arrays), strict=False):
-        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-11)
-
-    quick = compiled(inputs, outputs)(*arrays)
-    for got, expected in zip(quick, interpreted, strict=True):
-        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-11)
-    if seed % 3 == 0:
-        for got, expected in zip(compiled(inputs, outputs, True)(*arrays), quick, strict=True):
-            np.testing.assert_array_equal(got, expected)
-
-    # The step's truncation and rounding errors are both near 1e-10.
-    directions, step = [rng.normal(size=array.shape) for array in arrays], 1e-6
-    moved = [
-        [x + sign * step * d for x, d in zip(arrays, directions, strict=True)] for sign in (1, -1)
-    ]
-    ahead, behind = (random_program(seed, NUMPY, point)[0] for point in moved)
-    slope = sum((g * d).sum() for g, d in zip(quick[2:], directions, strict=True))
-    assert slope == pytest.approx((ahead - behind) / (2 * step), rel=1e-6, abs=1e-7)
-
-    batch = {leaf: np.stack(pair) for leaf, *pair in zip(inputs, *moved, strict=True)}
-    np.testing.assert_allclose(evaluate_batch([total], batch, 2)[0], [ahead, behind], atol=1e-10)
