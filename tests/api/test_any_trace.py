@@ -126,7 +126,7 @@ def test_what_was_cut_from_a_trace_is_not_drawn_from_its_prior(fit):
         with pytest.warns(UserWarning, match="'a' is not in the trace"):
             pm.sample_posterior_predictive(foreign(fit)["posterior"][["centre"]])
         with pytest.raises(ValueError, match=r"'a' is shaped \(3,\), but \(2000, 3\)"):
-            pm.sample_posterior_predictive({"a": fit["a"]})
+            pm.sample_posterior_predictive({"centre": 0.0, "a": fit["a"]})
 
 
 def test_data_that_the_fit_has_not_seen(fit):

@@ -14,6 +14,8 @@ from mixwell.results.trace import SAMPLE_DIMS, groups_of, posterior_of, scalars_
 
 # More panels than this can't be read on one figure.
 MOST_PANELS = 24
+# Fitting the margins to the labels takes longer than drawing, so more panels than this get fixed ones.
+_MOST_FITTED = 6
 
 Coords = Mapping[str, Any] | None
 Size = tuple[float, float] | None
@@ -86,7 +88,13 @@ def grid(count: int, figsize: Size, given: Any = None, columns: int | None = Non
         return np.ravel(given)[:count]
     columns = columns or (2 if count == 4 else min(count, 3 if count <= 9 else 4))
     rows = -(-count // columns)
-    figure = plt.figure(figsize=figsize or (4 * columns, 2.8 * rows), layout="constrained")
+    size = figsize or (4 * columns, 2.8 * rows)
+    if count <= _MOST_FITTED:
+        figure = plt.figure(figsize=size, layout="constrained")
+    else:
+        across, down = (0.2 / columns, 1 - 0.04 / columns), (0.25 / rows, 1 - 0.18 / rows)
+        figure = plt.figure(figsize=size)
+        figure.subplots_adjust(across[0], down[0], across[1], down[1], wspace=0.2, hspace=0.6)
     return np.array([figure.add_subplot(rows, columns, i + 1) for i in range(count)])
 
 
