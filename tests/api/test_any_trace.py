@@ -141,14 +141,61 @@ def test_data_that_the_fit_has_not_seen(fit):
             pm.loo(fit)
 
 
+def test_pymc_s_and_arviz_s_keywords(fit):
+    trace = fit.copy()
+    with sites_model():
+        pm.Deterministic("twice", 2 * pm.modelcontext(None)["a"], dims="site")
+        assert pm.compute_deterministics(trace, extend_dataset=True, backend="numba") is trace
+        made = pm.sample_posterior_predictive(stacked(fit), sample_dims=["sample"])
+    np.testing.assert_array_equal(trace["twice"], 2 * fit["a"])
+    assert made["y"].shape == (2000, 12) and "unknowns" in trace.posterior.attrs
+    table = pm.summary(trace, ["e", "~wi"], filter_vars="like", ci_prob=0.5)
+    assert list(table.index) == ["centre"]
+    np.testing.assert_array_equal(table.iloc[0, 2:4], pm.hdi(fit["centre"], prob=0.5))
+
+
 def test_compare_notices_other_data(fit):
     other = sites_model(ROWS.assign(y=ROWS["y"] / 2))
     traces = {
         "whole": pm.compute_log_likelihood(fit.copy(), model=sites_model()),
         "half": pm.sample(model=other, idata_kwargs={"log_likelihood": True}, random_seed=0),
     }
-    with pytest.warns(UserWarning, match="'half' and 'whole' have other data"):
+    with pytest.warns(UserWarning, match="'whole' and 'half' have other data"):
         pm.compare(traces)
+
+
+def test_compare_pairs_variables_by_name():
+    traces, data = {}, {"u": [0.1, 0.3], "v": [2.0, -1.5]}
+    for order in ("uv", "vu"):
+        with pm.Model():
+            mu = pm.Normal("mu", 0, 0.1)
+            for name in order:
+                pm.Normal(name, mu, 1, observed=data[name])
+            traces[order] = pm.compute_log_likelihood(pm.sample(random_seed=0))
+    assert pm.compare(traces)["dse"].max() < 0.01
+
+
+@pytest.mark.parametrize("by_dims", [False, True])
+def test_as_many_new_rows_do_not_inherit_the_old_ones_effects_in_silence(by_dims):
+    with pm.Model():
+        x = pm.Data("x", [1.0, 2.0], dims="row")
+        effect = pm.Normal("effect", **({"dims": "row"} if by_dims else {"shape": x.shape[0]}))
+        pm.Normal("y", x + effect, observed=[0.0, 0.0])
+        trace = pm.sample(random_seed=0)
+        pm.set_data({"x": [3.0, 4.0]})
+        with pytest.warns(UserWarning, match="'effect' keeps its draws"):
+            pm.sample_posterior_predictive(trace)
+
+
+def test_labels_that_a_file_keeps_as_text_still_match(tmp_path):
+    days = pd.date_range("2020", periods=3, tz="UTC")
+    with pm.Model(coords={"day": days}) as model:
+        pm.Deterministic("copy", pm.Normal("a", dims="day"), dims="day")
+        trace = reloaded(pm.sample(random_seed=0), tmp_path)
+        model.set_dim("day", 3, days[::-1])
+        np.testing.assert_array_equal(
+            pm.compute_deterministics(trace)["copy"][0], trace["a"][:1000, ::-1]
+        )
 
 
 def test_loo_sums_out_the_labels_of_single_observations():

@@ -1,5 +1,6 @@
 """The pointwise log likelihood, and the comparison of models by their predictions."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from mixwell.analysis.pointwise import log_likelihoods, without_own_labels
+from mixwell.api.pymc_keywords import with_pymc_keywords
 from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.model import Model, Names, current_model, names_of
 from mixwell.model.model import open_model
@@ -31,7 +33,7 @@ _LEAST_DRAWS = 50
 _BLOCK_NUMBERS = 2**17
 
 
-@suggests_keywords
+@with_pymc_keywords
 def compute_log_likelihood(
     idata: Any,
     *,
@@ -151,13 +153,19 @@ def loo(
     )
 
 
-def _observations(trace: Any) -> np.ndarray | None:
-    """The data that a trace's log likelihood is of, if the trace says."""
-    groups = groups_of(trace)
-    data, names = groups.get("observed_data", xr.Dataset()), groups["log_likelihood"].data_vars
-    if any(name not in data for name in names):
-        return None
-    return np.concatenate([data.variables[name].values.ravel() for name in names])
+def _warn_of_other_data(traces: Mapping[str, Mapping[str, xr.Dataset]]) -> None:
+    data = {}
+    for title, groups in traces.items():
+        observed, names = groups.get("observed_data", xr.Dataset()), groups["log_likelihood"]
+        if all(name in observed for name in names):
+            data[title] = np.concatenate([observed.variables[x].values.ravel() for x in names])
+    for (first, a), (second, b) in itertools.pairwise(data.items()):
+        if not np.array_equal(a, b):
+            warnings.warn(
+                f"{first!r} and {second!r} have other data, or the same in another order. "
+                "Models compare only on the same observations, in the same units.",
+                stacklevel=4,
+            )
 
 
 @suggests_keywords
@@ -174,21 +182,21 @@ def compare(
 
     if not isinstance(compare_dict, Mapping) or not compare_dict:
         raise TypeError('compare takes traces by name, as in {"linear": trace, "cubic": other}')
-    traces = {name: item for name, item in compare_dict.items() if is_labelled(item)}
-    for name, trace in traces.items():
-        if "log_likelihood" not in groups_of(trace):
+    traces = {name: groups_of(item) for name, item in compare_dict.items() if is_labelled(item)}
+    order: dict[Any, int] = {}
+    for name, groups in traces.items():
+        if "log_likelihood" not in groups:
             raise ValueError(
                 f"the trace {name!r} has no log likelihood: "
                 "call pm.compute_log_likelihood(trace, model=model) first"
             )
-    data = [(name, x) for name, trace in traces.items() if (x := _observations(trace)) is not None]
-    for name, values in data[1:] if var_name is None else ():
-        if not np.array_equal(values, data[0][1]):
-            warnings.warn(
-                f"{name!r} and {data[0][0]!r} have other data, or the same in another order. "
-                "Models compare only on the same observations, in the same units.",
-                stacklevel=3,
-            )
+        # Observations pair by position, and models may declare their variables in any order.
+        terms = groups["log_likelihood"]
+        groups["log_likelihood"] = terms[
+            sorted(terms, key=lambda x: order.setdefault(x, len(order)))
+        ]
+    if var_name is None:
+        _warn_of_other_data(traces)
     results = {name: loo(trace, var_name=var_name) for name, trace in traces.items()}
     with warnings.catch_warnings():
         # arviz-stats 0.8 sorts a table in place, which pandas deprecates.

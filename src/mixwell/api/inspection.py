@@ -84,15 +84,19 @@ def model_to_graphviz(
     *,
     var_names: Names = None,
     save: str | os.PathLike[str] | None = None,
+    figsize: tuple[float, float] | None = None,
+    dpi: int | None = None,
     graph_attr: Mapping[str, Any] | None = None,
 ) -> Any:
     """The model as a `graphviz.Digraph`, which a notebook shows as a diagram.
 
-    `var_names` limits it to those variables and their ancestors. `save` also writes it to a file,
-    in the format of its suffix. Showing or saving it needs Graphviz's program `dot`, to which
-    `graph_attr` goes.
+    var_names: show only these variables and their ancestors.
+    save: a file to write it to, in the format of its suffix, at most `figsize` inches at `dpi`.
+    graph_attr: further attributes for Graphviz, whose program `dot` is needed to show or save it.
     """
     graph = current_model(model).to_graphviz(var_names=var_names, graph_attr=graph_attr)
     if save is not None:
-        Path(save).write_bytes(graph.pipe(format=Path(save).suffix[1:] or "png"))
+        page = graph.copy()
+        page.attr(dpi=dpi and str(dpi), size=figsize and f"{figsize[0]},{figsize[1]}")
+        Path(save).write_bytes(page.pipe(format=Path(save).suffix[1:] or "png"))
     return graph

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from mixwell.api.pymc_keywords import with_pymc_keywords
 from mixwell.api.sample import sample
-from mixwell.errors import ModelError, blaming, suggests_keywords
+from mixwell.errors import ModelError, blaming
 from mixwell.graph import Node, as_node, placeholders
 from mixwell.model import Joint, Model, Names, Unknown, current_model
 from mixwell.model.generative import generative, lineage
@@ -86,7 +87,7 @@ def _from_prior(
     return simulate(replace(joint, unknowns=remaining), values, count, rest, progressbar)
 
 
-@suggests_keywords
+@with_pymc_keywords
 def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     """Draws from the prior of `vars`: a variable, an expression, a `.dist(...)`, or a list of these.
 
@@ -102,7 +103,7 @@ def draw(vars: Any, draws: int = 1, random_seed: RandomSeed = None) -> Any:
     return results if several else results[0]
 
 
-@suggests_keywords
+@with_pymc_keywords
 def sample_prior_predictive(
     draws: int = 500,
     model: Model | None = None,
@@ -145,7 +146,7 @@ def sample_prior_predictive(
     return Trace.of_groups(groups | data_groups(model))
 
 
-@suggests_keywords
+@with_pymc_keywords
 def sample_posterior_predictive(
     trace: Any,
     model: Model | None = None,
@@ -206,22 +207,26 @@ def _default_predictions(model: Model) -> dict[str, Node]:
     return model.chosen(observed + [x for x in model.deterministics if x in downstream])
 
 
-@suggests_keywords
+@with_pymc_keywords
 def compute_deterministics(
     dataset: Any,
     *,
+    group: str | None = None,
     var_names: Names = None,
     model: Model | None = None,
     merge_dataset: bool = False,
+    extend_dataset: bool = False,
     progressbar: bool = True,
-) -> xr.Dataset:
+) -> Any:
     """The model's deterministics at each draw of `dataset`, a trace or a part of one.
 
     var_names: which ones; by default all. They are computed with the model's present `Data`.
+    group: a group of the trace other than the posterior.
     merge_dataset: return the trace's variables beside them.
+    extend_dataset: add them to the trace itself, and return that.
     """
-    model = current_model(model)
-    draws, rebuild, frozen = Draws.of(dataset, model), model.with_data(), {}
+    model, source = current_model(model), dataset[group] if group else dataset
+    draws, rebuild, frozen = Draws.of(source, model), model.with_data(), {}
     for name, node in model.chosen(
         model.deterministics if var_names is None else var_names
     ).items():
@@ -230,8 +235,13 @@ def compute_deterministics(
         with blaming(name), model.recalling_new_shapes():
             frozen[name] = rebuild(node)
     result = draws.as_group(draws.evaluate(frozen, progressbar), model)
-    if not merge_dataset:
+    if not (merge_dataset or extend_dataset):
         return result
     others = draws.dataset[[name for name in draws.dataset.data_vars if name not in frozen]]
     # Where the data has changed a dimension, aligning would fill the gaps with NaN.
-    return xr.merge([others, result], join="exact", compat="override")
+    merged = xr.merge([others, result], join="exact", compat="override")
+    if not extend_dataset:
+        return merged
+    target = source.children.get("posterior", source) if isinstance(source, xr.DataTree) else source
+    target.update({name: merged[name] for name in frozen})
+    return dataset

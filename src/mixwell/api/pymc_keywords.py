@@ -1,10 +1,13 @@
-"""The keywords of PyMC's `sample` that mixwell has no use of its own for."""
+"""The keywords of PyMC's functions that mixwell has no use of its own for."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from mixwell.errors import ModelError, refuse_keywords
 from mixwell.model import Model
@@ -14,14 +17,35 @@ if TYPE_CHECKING:
 
 # These choose among PyMC's back ends, starts and displays. None changes what is sampled, and a
 # Trace serves both as an InferenceData and, through `trace["x"]`, as the older MultiTrace.
-_WITHOUT_EFFECT = """
-    return_inferencedata init n_init jitter_max_retries nuts_sampler backend compile_kwargs
-    mp_ctx blas_cores progressbar_theme keep_warning_stat
+_WITHOUT_EFFECT = ["backend", "compile_kwargs", "progressbar_theme"]
+_WITHOUT_EFFECT_ON_SAMPLE = """
+    return_inferencedata init n_init jitter_max_retries nuts_sampler mp_ctx blas_cores
+    keep_warning_stat
 """
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def with_pymc_keywords(function: _Function) -> _Function:
+    """For what follows sampling: PyMC's idle keywords are dropped, and others get a suggestion."""
+    known = inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def tolerant(*args: Any, **keywords: Any) -> Any:
+        refuse_keywords("idata_kwargs", keywords.pop("idata_kwargs", None) or {}, [])
+        # These are found without being named.
+        if not set(keywords.pop("sample_dims", None) or ()) <= {"chain", "draw", "sample"}:
+            raise ValueError("sample_dims can only be `chain` and `draw`, or `sample`")
+        keywords = {name: x for name, x in keywords.items() if name not in _WITHOUT_EFFECT}
+        refuse_keywords(function.__name__, keywords, known)
+        return function(*args, **keywords)
+
+    return cast(_Function, tolerant)
 
 
 @dataclass
 class PymcKeywords:
+    """Those of `sample`."""
+
     target_accept: float | None = None
     max_treedepth: int | None = None
     log_likelihood: Any = False
@@ -29,7 +53,7 @@ class PymcKeywords:
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> PymcKeywords:
         """Remove PyMC's keywords from those given."""
-        for name in _WITHOUT_EFFECT.split():
+        for name in _WITHOUT_EFFECT + _WITHOUT_EFFECT_ON_SAMPLE.split():
             keywords.pop(name, None)
         if not keywords.pop("discard_tuned_samples", True):
             raise ValueError(

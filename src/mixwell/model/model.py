@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mixwell.errors import ModelError, blaming, refuse_keywords, suggestion
+from mixwell.errors import ModelError, blaming, suggestion, suggests_keywords
 from mixwell.graph import Node, Shape, Substitution, ancestors, placeholders
 from mixwell.graph.arrays import row_listener
 from mixwell.graph.interpret import frozen
@@ -58,6 +58,7 @@ class Model(Dimensions):
     """A Bayesian model. Variables made inside `with pm.Model():` belong to it.
 
     `coords` maps the name of each dimension to its labels, for use as `dims=` of a variable.
+    `name` and `check_bounds` are PyMC's: a model has no name, and bounds are always checked.
     """
 
     # What `pm.sample` records unless it is told; None for all of `outputs`.
@@ -65,8 +66,15 @@ class Model(Dimensions):
     # Whether `pm.sample` draws the unknowns that no factor depends on after its chains have run.
     predicts_afterwards = False
 
-    def __init__(self, *, coords: Mapping[str, Any] | None = None, **unknown: Any) -> None:
-        refuse_keywords("Model", unknown, ["coords"])
+    @suggests_keywords
+    def __init__(
+        self, name: str = "", coords: Mapping[str, Any] | None = None, check_bounds: bool = True
+    ) -> None:
+        if name:
+            raise TypeError(
+                "a model has no name, since there are no submodels: give its variables a prefix "
+                "yourself, and pass the coords by keyword"
+            )
         super().__init__()
         self.named_vars: dict[str, Node] = {}
         self.unknowns: list[Unknown] = []

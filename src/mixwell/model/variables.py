@@ -216,10 +216,10 @@ def _impute(
 def _absent_draws(distribution: Distribution, values: Node, missing: np.ndarray) -> np.ndarray:
     """Which draws are missing. The rest are checked here, where a position is still the user's."""
     event_axes = tuple(range(-len(distribution.event_shape), 0))
-    absent = missing.all(event_axes)
+    absent = np.asarray(missing.all(event_axes))
     if (partly := missing.any(event_axes) & ~absent).any():
         raise ModelError(
-            f"the draw{at_position(first_position(partly))} is partly missing, "
+            f"the draw{at_position(first_position(np.asarray(partly)))} is partly missing, "
             f"and {type(distribution).__name__} data can only lack whole draws"
         )
     support, numbers = distribution.support.fixed(), today(values)

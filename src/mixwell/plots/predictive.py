@@ -15,10 +15,19 @@ _MOST_BARS, _MOST_POOLED = 60, 500_000
 Line = tuple[np.ndarray, np.ndarray]
 
 
+def _range(observed: np.ndarray, pooled: np.ndarray) -> tuple[float, float]:
+    """It holds the data and most simulations, but not the far tails that a vague prior has."""
+    values = pooled if pooled.size else observed
+    low, first, third, high = np.quantile(values, [0.002, 0.25, 0.75, 0.998])
+    reach = 3 * max(third - first, np.ptp(observed), 1.0)
+    return min(max(low, first - reach), observed.min()), max(
+        min(high, third + reach), observed.max()
+    )
+
+
 def _curve(kind: str, observed: np.ndarray, pooled: np.ndarray) -> tuple[Any, str, str]:
     """The function from a data set to its line, how to join the points, and what they measure."""
-    low, high = np.quantile(pooled, [0.002, 0.998]) if pooled.size else (np.inf, -np.inf)
-    low, high = min(low, observed.min()), max(high, observed.max())
+    low, high = _range(observed, pooled)
     if kind == "cumulative":
         at = np.linspace(low - 0.02 * (high - low), high, 400)
         return (

@@ -125,7 +125,7 @@ class Columns:
 
     def summary(self, hdi_prob: float, kind: str = "all") -> dict[str, np.ndarray]:
         """By heading, the "stats" of a summary, its "diagnostics", or "all"."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         if kind != "diagnostics":
             low, high = (f"hdi_{round(50 * (1 + s * hdi_prob), 6):g}%" for s in (-1, 1))
             ends = self.hdi(hdi_prob)
@@ -158,9 +158,14 @@ def rounded(value: Any, sd: float, column: str) -> str:
         return "-"
     if column in _FORMATS:
         return format(value, _FORMATS[column])
-    if not 0 < sd < math.inf or math.isinf(value):
+    if not 0 < sd < math.inf:
         return f"{value:.6g}"
-    place = math.floor(math.log10(sd)) - 2
-    if place >= -8 and abs(value) < 1e10:
+    return to_place(value, math.floor(math.log10(sd)) - 2)
+
+
+def to_place(value: float, place: int) -> str:
+    """With the digits down to that of 10**place, and an exponent only at an extreme scale."""
+    if not math.isfinite(value) or (place >= -8 and abs(value) < 1e10):
         return f"{value:.{max(-place, 0)}f}"
-    return f"{value:.{min(max(math.floor(math.log10(abs(value) or sd)) - place, 1), 15)}e}"
+    leading = math.floor(math.log10(abs(value))) if value else place
+    return f"{value:.{min(max(leading - place, 1), 15)}e}"

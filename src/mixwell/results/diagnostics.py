@@ -98,12 +98,16 @@ def mcse(x: Any, var_names: Names = None, *, method: str = "mean") -> Any:
 
 
 @suggests_keywords
-def hdi(x: Any, hdi_prob: float = 0.95, var_names: Names = None) -> Any:
+def hdi(
+    x: Any, hdi_prob: float = 0.95, var_names: Names = None, *, prob: float | None = None
+) -> Any:
     """The shortest interval that holds `hdi_prob` of `x`, a trace or an array shaped (chain, draw, …).
 
-    Its two ends lie along a last axis.
+    Its two ends lie along a last axis. `prob` is ArviZ's name for `hdi_prob`.
     """
-    return _each(x, var_names, lambda columns: columns.hdi(hdi_prob), ci_bound=["lower", "upper"])
+    return _each(
+        x, var_names, lambda columns: columns.hdi(prob or hdi_prob), ci_bound=["lower", "upper"]
+    )
 
 
 @suggests_keywords

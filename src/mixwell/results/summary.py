@@ -1,13 +1,15 @@
 """The table of estimates and diagnostics."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from mixwell.errors import suggestion, suggests_keywords
-from mixwell.model import Names
+from mixwell.model import Names, names_of
 from mixwell.results.columns import rounded, summarise
 from mixwell.results.trace import column_slabs, posterior_of, scalar_labels
 
@@ -33,6 +35,18 @@ class Summary(pd.DataFrame):
         return as_text(self)._repr_html_()
 
 
+def _matching(patterns: list[str], how: str, posterior: xr.Dataset) -> list[str]:
+    """The names that the patterns stand for, with a pattern's `~` in front of each of its own."""
+    if how not in ("like", "regex"):
+        raise ValueError(f"filter_vars must be 'like' or 'regex', got {how!r}")
+    names = []
+    for pattern in patterns:
+        sign, text = ("~", pattern[1:]) if pattern.startswith("~") else ("", pattern)
+        search = re.compile(re.escape(text) if how == "like" else text).search
+        names += [f"{sign}{x}" for x in posterior.data_vars if search(str(x))] or [pattern]
+    return names
+
+
 @suggests_keywords
 def summary(
     trace: Any,
@@ -40,6 +54,8 @@ def summary(
     hdi_prob: float = 0.95,
     round_to: int | str | None = None,
     *,
+    ci_prob: float | None = None,
+    filter_vars: str | None = None,
     kind: str = "all",
     group: str | None = None,
     coords: Mapping[str, Any] | None = None,
@@ -47,7 +63,8 @@ def summary(
     """A row for each scalar: its mean, sd and interval, their Monte Carlo errors, ESS and R-hat.
 
     var_names: the variables to show. A name after `~` is left out.
-    hdi_prob: the probability of the highest density interval.
+    filter_vars: "like" or "regex", to match `var_names` as parts of names, or as patterns.
+    hdi_prob, or ci_prob: the probability of the highest density interval.
     round_to: the decimals to keep; by default all.
     kind: "stats" or "diagnostics", for only those columns.
     group: a group other than the posterior.
@@ -55,7 +72,9 @@ def summary(
     """
     if kind not in _KINDS:
         raise ValueError(f"summary has no kind {kind!r}. {suggestion(kind, _KINDS)}")
+    if filter_vars is not None and var_names is not None:
+        var_names = _matching(names_of(var_names), filter_vars, posterior_of(trace, title=group))
     posterior = posterior_of(trace, var_names, coords, group)
-    columns = summarise(column_slabs(posterior), hdi_prob, kind)
+    columns = summarise(column_slabs(posterior), ci_prob or hdi_prob, kind)
     table = Summary(columns, list(scalar_labels(posterior)))
     return table if round_to in (None, "none") else table.round(round_to)

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from mixwell.errors import ModelError
-from mixwell.graph import Node, placeholder
-from mixwell.graph.node import current_lengths
+from mixwell.graph import Node, ancestors, placeholder
+from mixwell.graph.node import DATA, current_lengths
 from mixwell.model import Joint, Model, Unknown, name_of
 from mixwell.model.generative import generative, lineage
 from mixwell.sampling.posterior import Draws
@@ -60,9 +60,19 @@ class Conditioning:
         lacking, axes = self.draws.lacking(name), tuple(range(-event, 0))
         return (
             lacking.shape == current_lengths(unknown.node)
-            and lacking.any()
-            and not lacking.all()
+            and 0 < int(lacking.sum()) < lacking.size
             and np.array_equal(lacking.any(axes), lacking.all(axes))
+        )
+
+    def _is_outdated(self, unknown: Unknown) -> bool:
+        """Whether its parents have changed, or it has an element for each row of changed data."""
+        sources = lineage(unknown.prior.nodes(), self.read) + ancestors(
+            unknown.node.args, stop=self.read.__contains__
+        )
+        dims = self.model.dims
+        unmatched = set(dims.get(unknown.name, ())) - {None, *self.draws.positions}
+        return not self.volatile.isdisjoint(sources) or any(
+            unmatched.intersection(dims.get(name_of(x), ())) for x in self.volatile if x.op is DATA
         )
 
     def _doubt_about(self, unknown: Unknown, explanatory: set[Node]) -> str | None:
@@ -70,10 +80,10 @@ class Conditioning:
         name, draws, shape = unknown.name, self.draws, current_lengths(unknown.node)
         confirm = f"Pass sample_vars=[{name!r}, ...]"
         if unknown.node in self.read:
-            if self.volatile and self.volatile & set(lineage(unknown.prior.nodes(), self.read)):
+            if self.volatile and self._is_outdated(unknown):
                 return (
-                    f"{name!r} keeps its draws from the trace, although what it depends on has "
-                    f"changed. {confirm} to draw it anew, or freeze_vars=[{name!r}] to confirm this."
+                    f"{name!r} keeps its draws from the trace, although its parents or its rows "
+                    f"have changed. {confirm} to draw it anew, or freeze_vars=[{name!r}] to confirm this."
                 )
             return None
         if draws.was_cut(name):

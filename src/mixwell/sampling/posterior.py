@@ -20,12 +20,17 @@ from mixwell.sampling.predictive import simulate
 _ABSENT = -1
 
 
+def _as_saved(labels: pd.Index) -> pd.Index:
+    """A file keeps times in UTC, and labels other than numbers as text."""
+    labels = labels.infer_objects()
+    if isinstance(labels, pd.DatetimeIndex):
+        return labels.tz_convert(None) if labels.tz else labels
+    return labels if labels.dtype.kind in "biufm" else labels.map(str)
+
+
 def _positions(fitted: pd.Index, labels: np.ndarray) -> np.ndarray | None:
     """Where each of a model's labels is among a trace's, or None if they pair by position."""
-    wanted = pd.Index(labels, tupleize_cols=False)
-    if wanted.dtype == object:
-        # A file keeps such labels as text.
-        fitted, wanted = fitted.map(str), wanted.map(str)
+    fitted, wanted = _as_saved(fitted), _as_saved(pd.Index(labels, tupleize_cols=False))
     if fitted.equals(wanted) or not fitted.is_unique:
         return None
     found = fitted.get_indexer(wanted)

@@ -15,6 +15,7 @@ from mixwell.graph.node import PLACEHOLDER
 from mixwell.kernels import bulk
 from mixwell.model import Joint, Unknown
 from mixwell.native import EntryPoint
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.forward import (
     NoExactDrawsError,
     constraints,
@@ -24,7 +25,7 @@ from mixwell.sampling.forward import (
     subset,
 )
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import available_cores, serial_blas
+from mixwell.sampling.runner import available_cores
 
 # Numbers in a chunk. Larger ones spend less time in Python, where threads take turns, and smaller
 # ones keep NumPy's temporaries in the cache. Compiled code writes straight to the results.
