@@ -104,6 +104,18 @@ def test_a_new_group_is_drawn_and_the_old_ones_keep_their_draws(fit):
     assert is_standard(made["y"] - made["mu"])
 
 
+def test_set_data_adds_a_group_or_says_why_it_cannot(fit):
+    longer = {"site": [*SITES, "west"]}
+    with sites_model(), pytest.raises(ValueError, match="'a' has a fixed length along 'site'"):
+        pm.set_data({}, coords=longer)
+    with pm.Model(coords={"site": SITES}):
+        pm.Normal("a", pm.Data("level", [0, 0, 0], dims="site"), 2, dims="site")
+        pm.set_data({"level": [0, 0, 0, 50]}, coords=longer)
+        made = pm.sample_posterior_predictive(fit, var_names="a", random_seed=0)
+    np.testing.assert_array_equal(made["a"][:, :3], fit["a"])
+    assert is_standard((made["a"][:, 3] - 50) / 2)
+
+
 def test_groups_that_are_all_new_are_drawn_with_a_warning_unless_frozen(fit):
     with sites_model() as model:
         model.set_dim("site", 3, ["x", "y", "z"])

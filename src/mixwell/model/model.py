@@ -213,11 +213,22 @@ class Model(Dimensions):
             with self:
                 contents[name] = new_contents(leaves[name], in_order(value, self.dims.get(name)))
         labels = self.labels_for({name: new.lengths for name, new in contents.items()}, coords)
+        for dim, values in labels.items():
+            self._check_can_resize(dim, len(values))
         for name, new in contents.items():
             self._built_shapes.setdefault(name, current_lengths(leaves[name]))
             replace_data(leaves[name], new)
         for dim, values in labels.items():
             self.set_dim(dim, len(values), values)
+
+    def _check_can_resize(self, dim: str, length: int) -> None:
+        for unknown in self.unknowns if length != len(self.coords[dim]) else ():
+            if dim in self.dims.get(unknown.name, ()) and not unknown.node.resizable:
+                raise ModelError(
+                    f"{unknown.name!r} has a fixed length along {dim!r}, since no pm.Data was "
+                    "declared along it before. Declare one, or build the model again with the new "
+                    "coords: its variables are matched to a trace by their labels"
+                )
 
     @contextmanager
     def recalling_new_shapes(self) -> Iterator[None]:
