@@ -141,6 +141,21 @@ def test_what_was_cut_from_a_trace_is_not_drawn_from_its_prior(fit):
             pm.sample_posterior_predictive({"centre": 0.0, "a": fit["a"]})
 
 
+def test_a_recorded_deterministic_does_not_stand_in_for_other_rows():
+    def line(x, y, replaceable=False):
+        with pm.Model() as model:
+            mu = pm.Deterministic("mu", pm.Normal("b") * (pm.Data("x", x) if replaceable else x))
+            pm.Normal("y", mu, observed=y)
+        return model
+
+    trace = pm.sample(model=line([1, 2], [0, 1]), var_names=["mu"], random_seed=0)
+    replaced = line([1, 2], [0, 1], replaceable=True)
+    replaced.set_data("x", [5, 6])
+    for model in (line([5, 6], [0, 0]), replaced):
+        with pytest.raises(ValueError, match="'b' is needed"):
+            pm.sample_posterior_predictive(trace, model)
+
+
 def test_data_that_the_fit_has_not_seen(fit):
     with sites_model():
         pm.set_data({"index": [2, 2]})

@@ -61,6 +61,8 @@ class Model(Dimensions):
     `name` and `check_bounds` are PyMC's: a model has no name, and bounds are always checked.
     """
 
+    # What it was written in, which its traces record.
+    language = "Python"
     # What `pm.sample` records unless it is told; None for all of `outputs`.
     default_var_names: Sequence[str] | None = None
     # Whether `pm.sample` draws the unknowns that no factor depends on after its chains have run.
@@ -88,7 +90,8 @@ class Model(Dimensions):
         # For an observed variable that is several factors: how their joined terms are arranged.
         self.likelihood_order: dict[str, np.ndarray] = {}
         self.row_labels = RowLabels()
-        self._built_shapes: dict[str, Shape] = {}
+        # The data that has been replaced since it was declared, and the shape that it had then.
+        self.replaced: dict[str, Shape] = {}
         self._complete: set[Node] = set()
         self._density: tuple[list[Node], list[Any], Density] | None = None
         self.add_coords(coords or {})
@@ -216,7 +219,7 @@ class Model(Dimensions):
         for dim, values in labels.items():
             self._check_can_resize(dim, len(values))
         for name, new in contents.items():
-            self._built_shapes.setdefault(name, current_lengths(leaves[name]))
+            self.replaced.setdefault(name, current_lengths(leaves[name]))
             replace_data(leaves[name], new)
         for dim, values in labels.items():
             self.set_dim(dim, len(values), values)
@@ -238,7 +241,7 @@ class Model(Dimensions):
         except ModelError as error:
             changes = [
                 f"{name!r} from {before} to {now}"
-                for name, before in self._built_shapes.items()
+                for name, before in self.replaced.items()
                 if (now := current_lengths(self[name])) != before
             ]
             if changes and "shape" in str(error):

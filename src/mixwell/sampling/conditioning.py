@@ -26,8 +26,8 @@ class Conditioning:
                     f"{name!r} can't be frozen: it is in sample_vars, or not in the trace"
                 )
         self.model, self.draws, self.kept = model, draws, kept
-        changed = draws.changed_data(model)
-        self.volatile = {x for x in model.data_vars if x.name in changed} | set(redrawn.values())
+        self.changed = set(model.chosen(draws.changed_data(model)).values())
+        self.volatile = self.changed.intersection(model.data_vars) | set(redrawn.values())
         self.undecided = [u for u in model.unknowns if u.name not in kept and u.name not in redrawn]
         self.read = set(kept.values())
         self.read.update(u.node for u in self.undecided if self._is_supplied(u.node))
@@ -42,15 +42,19 @@ class Conditioning:
 
     def _stand_ins(self) -> list[Node]:
         """Recorded deterministics of unknowns that the trace lacks, if nothing under them changed."""
-        absent = {u.node for u in self.model.unknowns if u.name not in self.draws}
-        outdated = self.volatile.union(self.model.observations)
-        return [
-            node
-            for node in (self.model.deterministics if absent else ())
-            if self._is_supplied(node)
-            and absent & (sources := set(lineage([node], self.read)))
-            and not outdated & sources
-        ]
+        model, draws = self.model, self.draws
+        absent = {u.node for u in model.unknowns if u.name not in draws}
+        unchecked = [name for name in model.replaced if "constant_data" not in draws.groups]
+        outdated = self.volatile.union(model.observations, model.chosen(unchecked).values())
+        # With other observations, the arrays that aren't `Data` are likely to be others too.
+        rebuilt = not self.changed.isdisjoint(model.observations)
+
+        def stands_in(node: Node) -> bool:
+            sources = set(lineage([node], self.read))
+            holds_arrays = any(x.value is not None and x.ndim for x in sources)
+            return bool(absent & sources) and not (outdated & sources or (rebuilt and holds_arrays))
+
+        return [x for x in model.deterministics if absent and self._is_supplied(x) and stands_in(x)]
 
     def _has_new_elements(self, unknown: Unknown) -> bool:
         """Whether the trace has some elements, and the others are independent of them."""
