@@ -129,3 +129,20 @@ def test_ctrl_c_returns_the_fits_so_far(press_ctrl_c):
         traces = pm.sample_many(build, [[1], [2], [3], [4]], cores=1, **UNCHECKED)
     released.set()
     assert [isinstance(trace, pm.Trace) for trace in traces] == [True, True, False, False]
+
+
+def test_a_function_that_cannot_be_pickled_stays_on_threads(monkeypatch):
+    monkeypatch.setattr(many, "_WORTH_PROCESSES", 0)
+    lock = threading.Lock()
+
+    def build(y):
+        with lock:
+            counts(y)
+
+    traces = pm.sample_many(build, [[1], [2], [3]], cores=2, **UNCHECKED)
+    assert all(isinstance(trace, pm.Trace) for trace in traces)
+
+
+def test_a_trace_is_saved_beside_a_cluster(client, line, tmp_path):
+    (trace := pm.sample(20, model=line(), **UNCHECKED)).save(tmp_path / "trace.nc")
+    assert pm.load(tmp_path / "trace.nc").identical(trace)

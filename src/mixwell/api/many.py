@@ -4,10 +4,12 @@ import gc
 import os
 import pickle
 import threading
+import time
 import traceback
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -29,12 +31,14 @@ __all__ = ["sample_many"]
 # A task on an executor has up to this many data sets, as long as there are that many tasks too.
 _BATCH = 32
 # Most of a small fit is Python, which threads can't share out. Processes take a second to start.
-_WORTH_PROCESSES = 200
+_WORTH_PROCESSES = 100
 _REFUSED = {
     "model": "`build` makes one for each data set",
     "checkpoint": "that holds one fit. Call pm.sample with a path for each data set",
 }
 Batch = Sequence[tuple[Any, np.random.SeedSequence]]
+# Takes one batch at a time.
+Lane = Callable[[Batch], Future[list[Any]]]
 
 
 @dataclass
@@ -66,43 +70,50 @@ def _portable(error: Exception) -> Exception:
         return SamplingError(f"{type(error).__name__}: {error}")
 
 
-def _gather(
-    submit: Callable[[Batch], Future[Any]], items: Batch, size: int, progressbar: bool
-) -> dict[int, Any]:
+def _gather(lanes: Sequence[Lane], items: Batch, size: int, progressbar: bool) -> dict[int, Any]:
     """The results by position, less those that Ctrl-C has cut off."""
     results: dict[int, Any] = {}
-    tasks: dict[Future[Any], range] = {}
-
-    def start(places: range) -> None:
-        try:
-            tasks[submit([items[place] for place in places])] = places
-        except Exception as error:
-            failed(places, error)
+    tasks: dict[Future[Any], tuple[Lane, range]] = {}
+    idle = list(lanes)
+    waiting = deque(range(len(items))[at : at + size] for at in range(0, len(items), size))
 
     def failed(places: range, error: BaseException) -> None:
         """A task fails if its worker dies, say. Each of its data sets is then tried by itself."""
         if len(places) == 1:
             results[places[0]] = error
         else:
-            for place in places:
-                start(range(place, place + 1))
+            waiting.extend(range(place, place + 1) for place in places)
+
+    def start(places: range) -> None:
+        try:
+            task = idle[-1]([items[place] for place in places])
+        except Exception as error:
+            failed(places, error)
+        else:
+            tasks[task] = idle.pop(), places
+
+    def end(task: Future[Any]) -> None:
+        lane, places = tasks.pop(task)
+        idle.append(lane)
+        if error := task.exception():
+            failed(places, error)
+        else:
+            results.update(zip(places, task.result(), strict=True))
 
     try:
         with progress_bars(lambda: [("data sets", len(results), len(items))], progressbar) as show:
-            for first in range(0, len(items), size):
-                start(range(len(items))[first : first + size])
-            while tasks:
-                for task in wait(tasks, TICK_SECONDS, FIRST_EXCEPTION).done:
-                    places = tasks.pop(task)
-                    if error := task.exception():
-                        failed(places, error)
-                    else:
-                        results.update(zip(places, task.result(), strict=True))
-                show()
+            shown = time.perf_counter()
+            while waiting or tasks:
+                while waiting and idle:
+                    start(waiting.popleft())
+                for task in wait(tasks, TICK_SECONDS, FIRST_COMPLETED).done:
+                    end(task)
+                if time.perf_counter() > shown + TICK_SECONDS:
+                    shown = time.perf_counter()
+                    show()
     except KeyboardInterrupt:
-        for task, places in tasks.items():
-            if task.done() and not task.exception():
-                results.update(zip(places, task.result(), strict=True))
+        for task in [task for task in tasks if task.done()]:
+            end(task)
         if not results:
             raise
     finally:
@@ -111,38 +122,47 @@ def _gather(
     return results
 
 
-def _on_threads(
-    build: Callable[[Any], Any], arguments: Arguments, items: Batch, progressbar: bool
-) -> dict[int, Any]:
-    interrupt, threads = threading.Event(), ThreadPoolExecutor(arguments.threads)
-    each = max(1, arguments.threads // max(len(items), 1))
-    fit = _Fitter(build, replace(arguments, cores=each)).here
+def _can_travel(*things: Any) -> bool:
     try:
-        return _gather(partial(threads.submit, fit, interrupt), items, 1, progressbar)
-    finally:
-        interrupt.set()
-        threads.shutdown(wait=False)
-
-
-def _own_processes(build: Callable[[Any], Any], arguments: Arguments, items: Batch) -> Any:
-    """An executor, where one is worth starting and the work can be sent to it; or else None."""
-    if len(items) < _WORTH_PROCESSES or arguments.threads == 1 or arguments.device != "cpu":
-        return None
-    try:
-        pack((build, arguments, items[0]))
+        pack(things)
     except (TypeError, pickle.PicklingError):
-        return None
+        return False
+    return True
+
+
+def _to_process(count: int, fitter: _Fitter, batch: Batch) -> Future[list[Any]]:
+    """The pool is asked for each time, which replaces it if a worker has died."""
     import loky
 
     # Workers that were started in another directory would open other files, and are not reused.
-    return loky.get_reusable_executor(
-        arguments.threads, initializer=_start_worker, env={"PWD": os.getcwd()}
-    )
+    pool = loky.get_reusable_executor(count, initializer=_start_worker, env={"PWD": os.getcwd()})
+    return submit(pool, fitter.on_worker, batch)
 
 
 def _start_worker() -> None:
     """Searching the imported modules for garbage again and again costs a small fit an eighth."""
     gc.freeze()
+
+
+def _on_this_machine(
+    build: Callable[[Any], Any], arguments: Arguments, items: Batch, progressbar: bool
+) -> dict[int, Any]:
+    """On threads; or on one, with a process for each other core."""
+    cores, interrupt = arguments.threads, threading.Event()
+    fitter = _Fitter(build, replace(arguments, cores=max(1, cores // max(len(items), 1))))
+    threads = ThreadPoolExecutor(cores)
+    here: Lane = partial(threads.submit, fitter.here, interrupt)
+    lanes, size = [here] * cores, 1
+    worthwhile = len(items) >= _WORTH_PROCESSES and cores > 1 and arguments.device == "cpu"
+    if worthwhile and _can_travel(fitter, items[0]):
+        # Two lanes for each process, so that it never waits for work.
+        lanes = [*[partial(_to_process, cores - 1, fitter)] * 2 * (cores - 1), here]
+        size = min(8, len(items) // (8 * len(lanes)) + 1)
+    try:
+        return _gather(lanes, items, size, progressbar)
+    finally:
+        interrupt.set()
+        threads.shutdown(wait=False)
 
 
 def _report(results: Mapping[Any, Any]) -> None:
@@ -180,7 +200,7 @@ def sample_many(
     build: returns a `pm.Model`, or just declares the variables.
     datasets: a list or a dictionary of whatever `build` takes.
     executor: a Dask `Client` or a `concurrent.futures.Executor`. By default they run on this
-        machine: on threads, or from 200 data sets on in worker processes.
+        machine: on threads, and from 100 data sets on in worker processes as well.
     cores: how many to use; on an executor, how many for each fit, by default one.
     draws, options: passed on to `pm.sample`, for each fit.
 
@@ -201,13 +221,11 @@ def sample_many(
     items = list(zip(keyed.values(), seed_sequence(random_seed).spawn(len(keyed)), strict=True))
 
     if executor is None:
-        executor, cores = _own_processes(build, arguments, items), None
-    if executor is None:
-        found = _on_threads(build, arguments, items, progressbar)
+        found = _on_this_machine(build, arguments, items, progressbar)
     else:
         fit = _Fitter(build, replace(arguments, cores=cores or 1)).on_worker
-        size = min(_BATCH, len(items) // _BATCH + 1)
-        found = _gather(partial(submit, as_executor(executor), fit), items, size, progressbar)
+        lanes = [partial(submit, as_executor(executor), fit)] * len(items)
+        found = _gather(lanes, items, min(_BATCH, len(items) // _BATCH + 1), progressbar)
 
     missing = SamplingError("interrupted before this data set had been fitted")
     results = {key: found.get(place, missing) for place, key in enumerate(keyed)}
