@@ -83,6 +83,7 @@ def test_trace_is_a_tree_that_also_pools_draws(trace):
     np.testing.assert_array_equal(trace["x"], trace.posterior["x"].values.reshape(4000, 2))
     np.testing.assert_array_equal(trace["positive"], trace["x"] > 0, strict=True)
     np.testing.assert_array_equal(trace["observed_data"]["y"], [1, 2])
+    assert list(trace.posterior[["positive"]]) == ["positive"]
     assert {"diverging", "tree_depth", "energy"} <= set(trace.sample_stats.data_vars)
     assert (trace.sample_stats.attrs["e_bfmi"] > 0.5).all()
     with pytest.raises(KeyError, match="'positive'"):
@@ -107,6 +108,7 @@ def test_summary(trace):
         (lambda x: x + np.arange(4)[:, None], "R-hat is .* for column 17"),
         (lambda x: x * np.array([1, 1, 1, 4])[:, None], "R-hat is .* for column 17"),
         (lambda x: autoregression(0.95, x.shape), "sample size is only .* for column 17.*`draws`"),
+        (lambda x: 1e200 * (x + np.arange(4)[:, None]), "R-hat is .* for column 17"),
         (lambda x: 0 * x, "column 17 never moved"),
     ],
 )
@@ -127,6 +129,7 @@ def test_divergences_are_traced_to_a_variable():
 def test_a_summary_prints_every_column_with_few_digits(trace):
     heading, row = (line.split() for line in repr(pm.summary(trace)).splitlines()[:2])
     assert heading == list(pm.summary(trace).columns) and max(map(len, row[1:])) <= 7
+    assert "..." not in repr(pm.summary(trace).head())
 
 
 @pytest.mark.parametrize("statistic", [pm.hdi, pm.ess, pm.rhat, pm.mcse, pm.autocorr])

@@ -15,6 +15,7 @@ from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.model import Model, Names, current_model, names_of
 from mixwell.model.model import open_model
 from mixwell.results.columns import Columns, as_columns
+from mixwell.results.summary import Table
 from mixwell.results.trace import (
     SAMPLE_DIMS,
     Trace,
@@ -201,4 +202,4 @@ def compare(
     with warnings.catch_warnings():
         # arviz-stats 0.8 sorts a table in place, which pandas deprecates.
         warnings.filterwarnings("ignore", ".*inplace")
-        return arviz_stats.compare({**compare_dict, **results}, method=method)
+        return Table(arviz_stats.compare({**compare_dict, **results}, method=method))

@@ -42,20 +42,17 @@ def _mixing_problems(
     draws: np.ndarray, label: Callable[[int], str], must_move: Collection[int]
 ) -> list[str]:
     plain, wanted = series.mixing(draws), ESS_PER_CHAIN * len(draws)
-    problems = []
-    for column in np.flatnonzero(np.isnan(plain.ess)):
-        if (
-            column in must_move
-            and np.isfinite(draws[0, 0, column])
-            and np.ptp(draws[:, :, column]) == 0
-        ):
-            problems.append(
-                f"{label(int(column))} never moved. Check that its density isn't zero all around its start."
-            )
-            break
     with np.errstate(all="ignore"):
         badness = np.fmax((plain.rhat - 1) / (RHAT_LIMIT - 1), wanted / plain.ess)
         badness = np.nan_to_num(np.fmax(badness, np.log(plain.variance_ratio).clip(0, 1.5) / 1.5))
+        undefined = np.flatnonzero(np.isnan(plain.ess))
+        ranges = np.ptp(draws[:, :, undefined], (0, 1))
+    # The variance overflows where the chains of an improper posterior run away.
+    badness[undefined[(ranges > 0) & (ranges < np.inf)]] = np.inf
+    problems = [
+        f"{label(column)} never moved. Check that its density isn't zero all around its start."
+        for column in [c for c in undefined[ranges == 0].tolist() if c in must_move][:1]
+    ]
     suspects = [int(i) for i in np.argsort(-badness)[:_MOST_RANKED] if badness[i] > 0.6]
     if not suspects:
         return problems
@@ -70,7 +67,7 @@ def _mixing_problems(
         found = f"R-hat is {rhat.max():.3f} for {label(suspects[rhat.argmax()])}."
         problems.append(
             f"The chains disagree: {found} Don't use these draws. Look at pm.traceplot: chains in "
-            "different places mean several modes or a parameter that the data can't identify; "
+            "different places mean several modes, or a parameter that neither data nor prior confines; "
             "drifting chains need a larger `tune`."
             if rhat.max() > _HOPELESS_RHAT
             else f"The chains disagree slightly: {found} Take more `draws`, or raise `tune`."

@@ -14,6 +14,7 @@ from mixwell.results.columns import rounded, summarise
 from mixwell.results.trace import column_slabs, posterior_of, scalar_labels
 
 _KINDS = ("all", "stats", "diagnostics")
+_MOST_COLUMNS = 20
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -22,14 +23,25 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
         [rounded(x, row.get("sd", math.nan), str(name)) for name, x in row.items()]
         for row in table.to_dict("records")
     ]
-    return pd.DataFrame(rows, table.index, table.columns)
+    return Table(rows, table.index, table.columns)
 
 
-class Summary(pd.DataFrame):
-    """It holds every digit, but prints few, and hides no column. What is made of it is plain."""
+class Table(pd.DataFrame):
+    """It prints the columns that pandas would hide in a narrow terminal."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
 
     def __repr__(self) -> str:
-        return as_text(self).to_string(max_rows=pd.get_option("display.max_rows"))
+        return self.to_string(max_rows=pd.get_option("display.max_rows"), max_cols=_MOST_COLUMNS)
+
+
+class Summary(Table):
+    """It holds every digit, but prints few. What is made of it prints them all."""
+
+    def __repr__(self) -> str:
+        return repr(as_text(self))
 
     def _repr_html_(self) -> str | None:
         return as_text(self)._repr_html_()

@@ -31,6 +31,8 @@ class Trace(xr.DataTree):
     __slots__ = ()
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, list):
+            return self.to_dataset()[key]
         # xarray builds child nodes with this class too, and they must keep its own meaning.
         if not isinstance(key, str) or not self.is_root or "/" in key or key == ".":
             return super().__getitem__(key)

@@ -32,7 +32,7 @@ class Conditioning:
         self.read = set(kept.values())
         self.read.update(u.node for u in self.undecided if self._is_supplied(u.node))
         self.read.update(self._stand_ins())
-        if model.unknowns and not self.read and not any(u.name in draws for u in model.unknowns):
+        if model.unknowns and not any(name in draws for name in model.outputs):
             raise ModelError(
                 "the trace has none of this model's variables: is it from another model?"
             )
