@@ -63,9 +63,15 @@ class Rows:
                     self.groups[node.args[1]] = node.args[0].shape[0]
         self.keys = list(dict.fromkeys(self.keys))
 
-    def selected(self, outputs: Sequence[Node], rows: np.ndarray) -> list[Node]:
+    def shared(self) -> list[Node]:
+        """What all the rows depend on alike."""
+        pairs = (zip(node.args, by_row, strict=True) for node, by_row in self._by_row.items())
+        return list(dict.fromkeys(arg for pair in pairs for arg, follows in pair if not follows))
+
+    def selected(self, outputs: Sequence[Node], rows: np.ndarray | range) -> list[Node]:
         """The outputs for those rows alone."""
-        new = {key: constant(key.value[rows], key.kind) for key in self.keys}  # type: ignore[index]
+        part = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
+        new = {key: constant(key.value[part], key.kind) for key in self.keys}  # type: ignore[index]
         for node in ancestors(outputs, stop=lambda node: node not in self._by_row):
             if node in self._by_row:
                 by_row = self._by_row[node]

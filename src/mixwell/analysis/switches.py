@@ -6,7 +6,7 @@ from dataclasses import replace
 from mixwell.errors import suggestion
 from mixwell.model import Joint
 
-REWRITES = ("reduction", "centring", "marginalisation")
+REWRITES = ("reduction", "centring", "marginalisation", "sharding")
 
 
 def without(joint: Joint, names: str | Sequence[str]) -> Joint:
@@ -16,4 +16,4 @@ def without(joint: Joint, names: str | Sequence[str]) -> Joint:
             raise ValueError(
                 f"there is no rewrite {name!r} to disable. {suggestion(name, REWRITES)}"
             )
-    return replace(joint, disabled=frozenset(names))
+    return replace(joint, disabled=joint.disabled | frozenset(names))

@@ -218,6 +218,8 @@ def emit(generator: Generator, node: Node) -> Array:
         with _only_if(builder, enabled):
             words = [w for pair in zip(args, slots, strict=True) for w in _words_of(memory, *pair)]
             _call_directly(memory, node, compiled, words, frame, done)
+    elif node.attrs[0].work is not None:
+        builder.scopes[-1].work += node.attrs[0].work
     else:
         generator.shared["calls_python"] = True
         builder.scopes[-1].work += _PYTHON_WORK

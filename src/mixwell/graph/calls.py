@@ -43,6 +43,9 @@ class Callee:
     # Whether it takes many points on a leading axis: None if not known, True if it always should.
     vectorized: bool | None = None
     has_run: bool = False
+    # The instructions in a call, if it is compiled code of our own: that returns the node's vector
+    # as it is, and spends its time without the GIL.
+    work: float | None = None
 
     @property
     def name(self) -> str:
@@ -82,6 +85,8 @@ class Callee:
     def at_one_point(self, args: Sequence[Node]) -> Callable[..., Any]:
         """The function from the arguments' values to the node's vector, or to its only number."""
         function, shapes = self.function, self.shapes(args)
+        if self.work is not None:
+            return function
         only = shapes[0] if len(shapes) == 1 and len(shapes[0]) < 2 else None
 
         def checked(*values: Any) -> Any:
@@ -241,6 +246,7 @@ CALL = Op(
     lambda args, attrs: (sum(map(math.prod, attrs[0].shapes(args[1:]))),),
     _value,
     _pullback,
+    discards=True,
 )
 
 

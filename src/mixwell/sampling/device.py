@@ -8,10 +8,12 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mixwell.analysis.switches import without
 from mixwell.backends.xla import Lowered, jax, jnp, with_gradient
 from mixwell.errors import ModelError, SamplingError
 from mixwell.graph import Node
@@ -198,7 +200,7 @@ class DeviceJob(Job):
         named = job.steps[0].names if job.steps else None
         if named is not None and (left := {u.name for u in job.joint.unknowns} - set(named)):
             raise ValueError(f"a `device` runs one pm.NUTS, which must move {min(left)!r} too")
-        return cls(**vars(job))
+        return cls(**vars(replace(job, joint=without(job.joint, "sharding"))))
 
     def plan(self) -> Plan:
         return Plan(self.joint, self.steps or [self.default], self.default, self.var_names)

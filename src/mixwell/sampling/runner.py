@@ -18,6 +18,7 @@ from mixwell.sampling.store import Store
 
 SLICE_SECONDS = 0.02
 TICK_SECONDS = 0.1
+_MOST_SHARING = 8
 
 
 def available_cores() -> int:
@@ -46,6 +47,7 @@ class Run:
         # The transitions that fill each chain's slice. The first is short if they may be slow.
         slow = self._calls_python or any(function.work > 1e5 for function in functions)
         self._counts = [1 if slow else 16] * len(chains)
+        self._passes = [shared for update in self.plan.updates for shared in update.block.passes]
         self._deadline = math.inf
         self._waiting: list[int] = []
         self._lock = threading.Lock()
@@ -115,7 +117,10 @@ class Run:
                     threading.Thread(target=function.optimise).start()
 
     def _thread_count(self, cores: int) -> int:
-        return 1 if self._calls_python else cores
+        if self._calls_python:
+            return 1
+        # Chains can share a pass over the data only if they are under way together.
+        return max(cores, _MOST_SHARING) if self._passes else cores
 
     def finish(self, cores: int, report: Callable[[], None], deadline: float = math.inf) -> bool:
         """Run to the end, calling `report` now and then. On any error, all chains stop first.
@@ -123,6 +128,8 @@ class Run:
         Returns False if `time.perf_counter()` reached the deadline before that.
         """
         self._deadline = deadline
+        for shared in self._passes:
+            shared.cores = cores
         self._waiting = [n for n, chain in enumerate(self.chains) if not chain.finished]
         # Thread.join can't serve: interrupted, it may take a running thread for ended.
         ended: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()

@@ -12,6 +12,8 @@ from mixwell.graph import Node, Substitution, constant, gradient, placeholder, p
 from mixwell.graph.interpret import Program
 from mixwell.model import Factor, Joint, Unknown
 from mixwell.model.joint import guarded
+from mixwell.sampling.passes import SharedPass
+from mixwell.sampling.sharding import sharded
 
 # The log density, its reference part and its remainder.
 DENSITY_PARTS = 3
@@ -54,6 +56,7 @@ class Block:
             f"centring: chosen in warm-up for each element of {effect.unknown.name}"
             for effect in self.effects
         ]
+        self.passes: list[SharedPass] = []
         self.rebuild = Substitution()
         self._priors: list[Factor] = []
         self.conditions: list[Node] = []
@@ -98,6 +101,21 @@ class Block:
             others = [f for f in others if not own.isdisjoint(placeholders(f.nodes()))]
         return self._priors + [factor.map(self.rebuild) for factor in others]
 
+    def _cheapest(self, factor: Factor, may_shard: bool) -> tuple[Node, list[Node]]:
+        """A factor's total and conditions, after the rewrites that suit it."""
+        disabled = self.layout.joint.disabled
+        if "reduction" not in disabled and (cheaper := reduction(factor)):
+            total, conditions = cheaper.total, cheaper.conditions
+            self.notes.append(f"reduction of {factor.name}: {cheaper.note}")
+        else:
+            total, conditions = factor.total(), factor.conditions()
+        may_shard = may_shard and not factor.is_prior and "sharding" not in disabled
+        if may_shard and (found := sharded(total, conditions)):
+            total, conditions = found.total, found.conditions
+            self.passes.append(found.shared)
+            self.notes.append(f"sharding of {factor.name}: {found.note}")
+        return total, conditions
+
     def target(
         self, with_gradient: bool, tempered: bool = False, jacobian: bool = True
     ) -> Function:
@@ -106,11 +124,9 @@ class Block:
         conditions: list[list[Node]] = [[*self.conditions], []]
         for factor in self.factors():
             part = 0 if factor.is_prior else 1
-            cheaper = reduction(factor) if "reduction" not in self.layout.joint.disabled else None
-            totals[part] = totals[part] + (cheaper.total if cheaper else factor.total())
-            conditions[part] += cheaper.conditions if cheaper else factor.conditions()
-            if cheaper:
-                self.notes.append(f"reduction of {factor.name}: {cheaper.note}")
+            total, tests = self._cheapest(factor, may_shard=with_gradient)
+            totals[part] = totals[part] + total
+            conditions[part] += tests
 
         def blend(reference: Node, remainder: Node) -> Node:
             return reference + (mw.weighted(self.layout.beta, remainder) if tempered else remainder)
