@@ -35,7 +35,16 @@ def random_hierarchy(rng):
         )
         sparse = pm.Normal("sparse", shape=2) * scales * 2.0 * scales[0]
         balanced = pm.ZeroSumNormal("balanced", scales[:, None], shape=(2, 3))[0]
-        mean = (low + curves + rows + walk + balanced + sparse[0])[rng.integers(3, size=9)]
+        bounded = (
+            pm.Beta("shares", scales[0], 1 + scales[1], shape=3)
+            + pm.Gamma("rates", scales[0], scales[1], shape=3)
+            + pm.TruncatedNormal("above", top, scales[0], lower=0, shape=3)
+            + pm.TruncatedNormal("below", top, scales[0], upper=scales[1], shape=3)
+            + pm.TruncatedNormal("between", low, scales[1], lower=-1, upper=2)
+        )
+        mean = (low + curves + rows + walk + balanced + bounded + sparse[0])[
+            rng.integers(3, size=9)
+        ]
         mean = mean + scales[1] * early[rng.integers(4, size=9)]
         pm.Normal("y", mean, 1, observed=rng.normal(size=9))
     return model
@@ -170,3 +179,24 @@ def test_structured_effects_with_little_data(kind):
     ] - grid**2 / 2
     assert_mean(trace.posterior["scale"], np.average(grid, weights=np.exp(logs - logs.max())))
     assert pm.ess(trace.posterior["scale"].values) > 800
+
+
+@pytest.mark.parametrize("kind", ["beta", "gamma"])
+def test_bounded_effects_with_little_data(kind):
+    """They integrate out to beta-binomial and negative binomial counts."""
+    rng, grid = np.random.default_rng(2), np.linspace(-2, 9, 1500)[:, None]
+    with pm.Model():
+        strength = pm.math.exp(pm.Normal("log_strength", 3, 1.2))
+        if kind == "beta":
+            y = rng.binomial(12, rng.beta(10, 30, 80))
+            pm.Binomial("y", 12, pm.Beta("p", strength, 3 * strength, shape=80), observed=y)
+            marginal = scipy.stats.betabinom(12, np.exp(grid), 3 * np.exp(grid))
+        else:
+            y = rng.poisson(2 * rng.gamma(20, 1 / 20, 80))
+            pm.Poisson("y", 2 * pm.Gamma("rate", strength, strength, shape=80), observed=y)
+            marginal = scipy.stats.nbinom(np.exp(grid), 1 / (1 + 2 * np.exp(-grid)))
+        trace = pm.sample(step=pm.NUTS(), random_seed=1)
+    logs = marginal.logpmf(y).sum(1) + scipy.stats.norm.logpdf(grid[:, 0], 3, 1.2)
+    draws = trace.posterior["log_strength"]
+    assert_mean(draws, np.average(grid[:, 0], weights=np.exp(logs - logs.max())))
+    assert pm.ess(draws.values) > 1000

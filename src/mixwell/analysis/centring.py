@@ -4,15 +4,23 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Any
+
+import numpy as np
 
 import mixwell.math as mw
 from mixwell.analysis.effects import (
     LOCATION_AND_SCALE,
+    Bounded,
     CorrelatedRows,
     CorrelatedVector,
     Effect,
     Walk,
 )
+from mixwell.distributions.bounded import Beta
+from mixwell.distributions.gamma import Gamma
+from mixwell.distributions.normal import Normal
+from mixwell.distributions.restricted import Truncated
 from mixwell.graph import Node, ancestors, as_node, constant, placeholders
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
@@ -40,6 +48,32 @@ def _location_and_scale(unknown: Unknown) -> list[Node]:
     ]
 
 
+def _roughly_located(prior: Any) -> tuple[Node, Node] | None:
+    """About the mean and the standard deviation of the logarithm or logit of a bounded variable."""
+    if isinstance(prior, Gamma):
+        return mw.log(prior.alpha / prior.beta), 1.0 / mw.sqrt(prior.alpha)
+    if isinstance(prior, Beta):
+        return mw.log(prior.alpha / prior.beta), mw.sqrt(1.0 / prior.alpha + 1.0 / prior.beta)
+    if not (isinstance(prior, Truncated) and type(prior.base) is Normal):
+        return None
+    mu, sigma, location, scale = prior.base.mu, prior.base.sigma, constant(0.0), constant(0.0)
+    ends = [(1.0, prior.lower), (-1.0, prior.upper)]
+    for sign, bound in [(sign, bound) for sign, bound in ends if not abs(bound).equals(inf)]:
+        if bound.value is not None and np.isinf(bound.value).any():
+            return None
+        # A typical distance from the bound: that of the mean if it is well inside, sigma if the mean
+        # is on the bound, and that of an exponential tail if it is far outside.
+        inside = sign * (mu - bound)
+        reach = mw.sqrt(mw.square(inside) + 4.0 * mw.square(sigma))
+        distance = mw.where(
+            inside > 0, 0.5 * (reach + inside), 2.0 * mw.square(sigma) / (reach - inside)
+        )
+        # With only an upper bound, the free coordinate too grows with the distance from it.
+        location = location + (1.0 if scale.equals(0) else -1.0) * mw.log(distance)
+        scale = scale + sigma / mw.sqrt(mw.square(distance) + mw.square(sigma))
+    return location, scale
+
+
 def _written_centred(unknown: Unknown) -> Effect | None:
     """An effect whose own prior has a variable for its scale."""
     prior, shape, family = unknown.prior, unknown.node.shape, type(unknown.prior).__name__
@@ -48,6 +82,8 @@ def _written_centred(unknown: Unknown) -> Effect | None:
     kind: type[Effect] = Effect
     if parameters := _location_and_scale(unknown):
         location, scale = parameters
+    elif unknown.node.size > 1 and (rough := _roughly_located(prior)):
+        kind, (location, scale) = Bounded, rough
     elif family == "ZeroSumNormal":
         location, scale = constant(0.0), mw.expand_dims(prior.sigma, tuple(prior.axes))
     elif (

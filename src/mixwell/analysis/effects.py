@@ -75,7 +75,7 @@ class Effect:
     @property
     def starts_as_written(self) -> bool:
         """Whether w is the usual free coordinate until it is fitted. Otherwise it is e."""
-        return type(self) is Effect or not self.written_centred
+        return type(self) in (Effect, Bounded) or not self.written_centred
 
     def _pull(self, location: Node) -> Node:
         return self.settings.slope + self.settings.precision * (self.settings.anchor - location)
@@ -140,6 +140,19 @@ class Effect:
             np.ones(1), precision, *[a.mean(-1, keepdims=True) for a in (from_data, x)]
         )
         return settings, self._whitening(x, *rest, *settings)[0]
+
+
+class Bounded(Effect):
+    """An effect with a bounded support, whose free coordinate has a location and a scale only roughly.
+
+    They serve all the same, since e then gets the exact density that follows from the prior.
+    """
+
+    def prior(self, standardised: Node) -> Factor:
+        value, log_jacobian = self._transform.constrain(self.location + self.scale * standardised)
+        own = Factor(self.unknown.name, self.unknown.prior, value).total()
+        stretch = mw.sum(mw.broadcast_to(mw.log(self.scale), value.shape))
+        return Factor(self.unknown.name, None, own + log_jacobian + stretch, is_prior=True)
 
 
 class CorrelatedVector(Effect):
