@@ -159,10 +159,19 @@ def test_tall_data_takes_about_one_gradient_for_each_draw():
     assert_sd(trace.posterior["b"], np.average((grid - mean) ** 2, weights=weights) ** 0.5)
 
 
-@pytest.mark.filterwarnings("ignore:The chains mixed well but ended in different modes")
+@pytest.mark.filterwarnings("ignore:The chains mixed well")
 @pytest.mark.parametrize("seed", range(8))
 def test_four_chains_do_not_all_start_in_the_heavier_mode(seed):
     """Independent draws from the prior would, one time in four."""
     with pm.Model():
         pm.NormalMixture("x", [0.3, 0.7], [-20, 20], 1)
         assert_mean(pm.sample(random_seed=seed).posterior["x"] > 0, 0.7)
+
+
+def test_chains_start_in_both_of_two_sharp_modes():
+    """Four independent starts would all be on one side for 8 of these seeds, and 2 or fewer for 1%."""
+    with pm.Model():
+        pm.Normal("y", abs(pm.Normal("m", 0, 10)), 0.4, observed=21.0)
+        options = {"step": pm.NUTS(), "tune": 0, "compute_convergence_checks": False}
+        signs = [np.sign(pm.sample(1, random_seed=seed, **options)["m"]) for seed in range(64)]
+    assert sum(abs(chains.sum()) == 4 for chains in signs) <= 2

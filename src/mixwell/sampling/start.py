@@ -1,5 +1,6 @@
 """Where chains start: well apart, and at points where the density is finite."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -11,28 +12,33 @@ from mixwell.backends import padded_zeros
 from mixwell.errors import ModelError, SamplingError, at_position, blaming, first_position
 from mixwell.graph import Node, evaluate, gradient, placeholder
 from mixwell.graph.interpret import Batch
-from mixwell.model import Factor, Unknown
+from mixwell.model import Factor, Joint, Unknown
 from mixwell.sampling.chain import Chain, explain_bad_index, point_at
 from mixwell.sampling.feasible import feasible_counts
 from mixwell.sampling.plan import Plan
 
-# Each round offers a chain this many candidates: first draws from the prior, then points near the
-# origin of the free coordinates. A value that the user gave is jittered less and less.
+# A set of candidates is first draws from the prior, then points near the origin of the free
+# coordinates. A value that the user gave is jittered less and less.
 _JITTERS = np.array([1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-6, 0.0])
 _NEAR_ORIGIN = np.array([0.0, 0.0, 0.0, 0.0, 2.0, 2.0, 0.5, 0.05])
+_SET = len(_JITTERS)
+# Under a sharp likelihood only the best of a set is any good, and it takes a choice to put the chains
+# in different modes. So a round offers each chain several sets, unless there are many chains
+# anyway, or so many unknowns that any two points are far apart.
+_SETS, _MANY_CHAINS, _LARGE = 3, 12, 2000
 _ROUNDS = 40
 
 
 class _Candidates:
     """A batch of candidate points, made one unknown at a time. The batch is the last axis."""
 
-    def __init__(self, rng: np.random.Generator, chains: int, round_number: int) -> None:
-        self.rng, self.chains = rng, chains
-        self.batch = Batch(chains * len(_JITTERS))
+    def __init__(self, rng: np.random.Generator, sets: int, round_number: int) -> None:
+        self.rng, self.sets = rng, sets
+        self.batch = Batch(sets * _SET)
         self.positions: dict[Node, np.ndarray] = {}
         # Later rounds look further afield.
         self.desperate = round_number >= 3
-        self.reach = np.tile(_NEAR_ORIGIN, chains) * 1.25**round_number
+        self.reach = np.tile(_NEAR_ORIGIN, sets) * 1.25**round_number
 
     def _free_prior_draws(self, unknown: Unknown, to_free: Node) -> np.ndarray | None:
         try:
@@ -48,6 +54,7 @@ class _Candidates:
         return trial(expression)
 
     def add(self, unknown: Unknown, given: Sequence[np.ndarray | None], jitter: bool) -> None:
+        """`given` has the user's value, or None, for each chain."""
         transform, count = unknown.full_transform()[0], self.batch.count
         leaf = placeholder(unknown.name, transform.free_shape(unknown.node.shape))
         to_free, shape = transform.unconstrain(unknown.node), (*leaf.shape, count)
@@ -60,15 +67,14 @@ class _Candidates:
             free = self._usable(drawn, free, constrained=to_free is not unknown.node)
         if any(x is not None for x in given):
             blank = np.full(unknown.node.shape, np.nan)
-            values = np.stack([blank if x is None else x for x in given], -1).repeat(
-                len(_JITTERS), -1
-            )
+            each = count // len(given)
+            values = np.stack([blank if x is None else x for x in given], -1).repeat(each, -1)
             # A value on the edge of the support lies at infinity, and is moved just inside.
             centre = np.nan_to_num(
                 self._mapped(to_free, unknown.node, values), nan=np.nan, posinf=15, neginf=-15
             )
-            spread = np.tile(_JITTERS, self.chains) * (jitter and not unknown.is_discrete)
-            has_value = np.repeat([x is not None for x in given], len(_JITTERS))
+            spread = np.tile(_JITTERS, self.sets) * (jitter and not unknown.is_discrete)
+            has_value = np.repeat([x is not None for x in given], each)
             free = np.where(has_value, centre + spread * noise, free)
         self.positions[unknown.node] = np.broadcast_to(free, shape)
         self.batch.values[leaf] = free
@@ -114,37 +120,79 @@ class _Overlay(dict[Node, np.ndarray]):
         return self.below[node]
 
 
-class _Spread:
-    """Chooses starts that are far apart, so that the chains are likely to find different modes."""
-
-    def __init__(self, candidates: np.ndarray) -> None:
-        # Ranks make every coordinate count alike.
-        self._ranks = candidates.argsort(0, kind="stable").argsort(0)
-        self._nearest = np.full(len(candidates), np.inf)
-
-    def choose(self, rows: list[int]) -> int:
-        row = rows[self._nearest[rows].argmax()]
-        self._nearest = np.minimum(self._nearest, np.abs(self._ranks - self._ranks[row]).sum(1))
-        return row
-
-
-def _log_density(chain: Chain, slopes: np.ndarray) -> float:
-    """The sum of the kernels' targets at the chain's point, or -inf if one of them is unusable."""
-    total = 0.0
-    for update, state in zip(chain.plan.updates, chain.kernels, strict=True):
-        slopes[: state.size] = 0.0
-        status = update.target(
-            state.position, chain.values, state.density, slopes, scratch=chain.scratch
-        )
-        if status and state.density[0] > -np.inf:
-            explain_bad_index(chain.plan, chain.values)
-        finite = np.isfinite(state.density[0]) and np.isfinite(slopes[: state.size]).all()
-        total += state.density[0] if finite else -np.inf
-    return total
-
-
 def _rows(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([array.reshape(-1, array.shape[-1]) for array in arrays]).T
+
+
+class _Offers:
+    """Finished candidates, a row for each, which chains try out."""
+
+    def __init__(self, plan: Plan, candidates: _Candidates) -> None:
+        known = candidates.batch.values
+
+        def position(unknown: Unknown) -> np.ndarray:
+            return (known if unknown.in_own_units else candidates.positions)[unknown.node]
+
+        self._values = _rows([known[unknown.node] for unknown in plan.joint.unknowns])
+        self._positions = [_rows(list(map(position, u.block.unknowns))) for u in plan.updates]
+        self._slopes = padded_zeros(max(u.block.size for u in plan.updates))
+        self._margin = 2.0 * plan.layout.size + 10
+
+    def place(self, chain: Chain, row: int) -> None:
+        chain.place(self._values[row], [positions[row] for positions in self._positions])
+
+    def _log_density(self, chain: Chain, row: int) -> float:
+        """The sum of the kernels' targets there, or -inf if one of them is unusable."""
+        self.place(chain, row)
+        total = 0.0
+        for update, state in zip(chain.plan.updates, chain.kernels, strict=True):
+            density, slopes = state.density, self._slopes
+            slopes[: update.block.size] = 0.0
+            status = update.target(
+                state.position, chain.values, density, slopes, scratch=chain.scratch
+            )
+            if status and density[0] > -np.inf:
+                explain_bad_index(chain.plan, chain.values)
+            finite = math.isfinite(density[0]) and np.isfinite(slopes[: update.block.size]).all()
+            total += density[0] if finite else -np.inf
+        return total
+
+    def good_rows(self, chain: Chain, sets: range) -> list[int]:
+        """Those that are near the best of their set."""
+        good: list[int] = []
+        for number in sets:
+            rows = range(number * _SET, (number + 1) * _SET)
+            densities = {row: self._log_density(chain, row) for row in rows}
+            least = max(densities.values()) - self._margin
+            good += [row for row, density in densities.items() if -np.inf < density >= least]
+        return good
+
+    def far_apart(self, choices: Sequence[list[int]]) -> list[int]:
+        """One row from each list, so that the chains are likely to find different modes."""
+        offered = [row for rows in choices for row in rows]
+        points = np.hstack([positions[offered] for positions in self._positions])
+        # Ranks make every coordinate count alike.
+        ranks = points.argsort(0, kind="stable").argsort(0)
+        nearest, chosen, first = np.full(len(offered), np.inf), [], 0
+        for rows in choices:
+            own = first + nearest[first : first + len(rows)].argmax()
+            nearest = np.minimum(nearest, np.abs(ranks - ranks[own]).sum(1))
+            chosen.append(offered[own])
+            first += len(rows)
+        return chosen
+
+
+def _given_points(joint: Joint, initvals: Any, chains: int) -> list[dict[str, np.ndarray]]:
+    """For each chain, the values that the user gave, in the call or in the model."""
+    points = [initvals] if initvals is None or isinstance(initvals, Mapping) else initvals
+    if not isinstance(points, Sequence) or not all(
+        p is None or isinstance(p, Mapping) for p in points
+    ):
+        raise TypeError("initvals must be a dictionary of values by name, or a list of such")
+    if not points:
+        raise ValueError("initvals is an empty list")
+    declared = {u.name: u.checked_value(u.initval) for u in joint.unknowns if u.initval is not None}
+    return [declared | joint.checked_point(points[i % len(points)] or {}) for i in range(chains)]
 
 
 def place_chains(
@@ -154,70 +202,44 @@ def place_chains(
 ) -> None:
     """Give each chain its start. `initvals` is one point, which is jittered, or one for each chain."""
     plan, joint = chains[0].plan, chains[0].plan.joint
-    shared = initvals is None or isinstance(initvals, Mapping)
-    points: Sequence[Any] = [initvals] * len(chains) if shared else initvals  # type: ignore[assignment]
-    if not isinstance(points, Sequence) or not all(
-        p is None or isinstance(p, Mapping) for p in points
-    ):
-        raise TypeError("initvals must be a dictionary of values by name, or a list of such")
-    if not points:
-        raise ValueError("initvals is an empty list")
-    declared = {u.name: u.checked_value(u.initval) for u in joint.unknowns if u.initval is not None}
-    given = [
-        declared | joint.checked_point(points[i % len(points)] or {}) for i in range(len(chains))
-    ]
-    slopes, margin = (
-        padded_zeros(max(u.block.size for u in plan.updates)),
-        2.0 * plan.layout.size + 10,
-    )
-
+    given = _given_points(joint, initvals, len(chains))
+    jitter = len(chains) > 1 and not isinstance(initvals, Sequence)
+    sets = _SETS if 1 < len(chains) < _MANY_CHAINS and plan.layout.size <= _LARGE else 1
     waiting = list(range(len(chains)))
     counts: list[dict[str, np.ndarray]] = [{} for _ in chains]
     for round_number in range(_ROUNDS):
-        candidates = _Candidates(rng, len(waiting), round_number)
+        candidates = _Candidates(rng, sets * len(waiting), round_number)
         for unknown in joint.unknowns:
+            values = [(counts[i] | given[i]).get(unknown.name) for i in waiting]
             with blaming(unknown.name):
-                candidates.add(
-                    unknown,
-                    [(counts[i] | given[i]).get(unknown.name) for i in waiting],
-                    shared and len(chains) > 1,
-                )
+                candidates.add(unknown, values, jitter)
         for effect in (e for u in plan.updates for e in u.block.effects if not e.starts_as_written):
             candidates.restate(effect)
-        known = candidates.batch.values
-        values = _rows([known[unknown.node] for unknown in joint.unknowns])
-        positions = [
-            _rows(
-                [
-                    (known if u.in_own_units else candidates.positions)[u.node]
-                    for u in update.block.unknowns
-                ]
-            )
-            for update in plan.updates
-        ]
-        spread = _Spread(np.hstack(positions))
-        for rank, number in enumerate(list(waiting)):
-            chain, rows = chains[number], range(rank * len(_JITTERS), (rank + 1) * len(_JITTERS))
-            densities = []
-            for row in rows:
-                chain.place(values[row], [p[row] for p in positions])
-                densities.append(_log_density(chain, slopes))
-            if (best := max(densities)) > -np.inf:
-                good = [r for r, d in zip(rows, densities, strict=True) if d >= best - margin]
-                row = spread.choose(good)
-                chain.place(values[row], [p[row] for p in positions])
-                waiting.remove(number)
-        if not waiting:
+        offers = _Offers(plan, candidates)
+        choices = {
+            i: rows
+            for rank, i in enumerate(waiting)
+            if (rows := offers.good_rows(chains[i], range(rank * sets, (rank + 1) * sets)))
+        }
+        for i, row in zip(choices, offers.far_apart(list(choices.values())), strict=True):
+            offers.place(chains[i], row)
+        if not (waiting := [i for i in waiting if i not in choices]):
             return
+        if not round_number:
+            # Later rounds try wild points, whose faults say less about the model.
+            first_tried = candidates.batch
         for i in waiting if round_number % 10 == 1 else ():
             counts[i] = feasible_counts(joint, point_at(plan, chains[i].values), given[i], rng)
-    _explain_no_start(plan, chains[waiting[0]].values, given[waiting[0]])
+    _explain_no_start(joint, first_tried, given[waiting[0]])
 
 
-def _explain_no_start(plan: Plan, values: np.ndarray, given: Mapping[str, np.ndarray]) -> NoReturn:
-    point = point_at(plan, values)
-    point |= {u.node: given[u.name] for u in plan.joint.unknowns if u.name in given}
-    for factor in plan.joint.all_factors():
+def _explain_no_start(joint: Joint, tried: Batch, given: Mapping[str, np.ndarray]) -> NoReturn:
+    """At the candidate with the fewest faults, since those are the ones that won't go away."""
+    factors = joint.all_factors()
+    tests = [test for f in factors for test in (*f.conditions(), mw.isfinite(f.elementwise()))]
+    best = np.argmin(sum(tried(mw.sum(~test)) for test in tests))
+    point = {u.node: given.get(u.name, tried.values[u.node][..., best]) for u in joint.unknowns}
+    for factor in factors:
         if cause := _fault(factor, point):
             what = (
                 "the given starting point" if factor.name in given else "every starting point tried"
