@@ -27,6 +27,7 @@ _LAZY_MODULES = {
     "api.inspection": "find_hessian model_to_graphviz",
     "api.jump": "Jump sample_birth_death sample_rj select_variables",
     "api.many": "sample_many",
+    "api.optimise": "find_MAP",
     "api.plain": "Estimate GradientFree black_box sample_density",
     "api.predictive": """
         compute_deterministics draw sample_posterior_predictive sample_prior_predictive

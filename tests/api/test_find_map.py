@@ -44,3 +44,20 @@ def test_a_density_without_a_maximum_is_reported():
         effects = pm.Normal("effects", 0, pm.HalfNormal("spread"), shape=8)
         pm.Normal("y", effects, 10, observed=np.arange(8))
         pm.find_MAP()
+
+
+def test_discrete_unknowns_are_included():
+    with pm.Model():
+        which = pm.Categorical("which", [0.2, 0.5, 0.3])
+        pm.Normal("y", pm.Normal("x", pm.math.constant([-4.0, 0, 4])[which], 1), 1, observed=5.0)
+        mode = pm.find_MAP()
+        with pytest.raises(pm.ModelError, match="'which' is discrete"):
+            pm.find_MAP({"x": 0})
+    assert mode["which"] == 2 and mode["x"] == pytest.approx(4.5, abs=1e-5)
+
+
+def test_replicates_in_a_bugs_model_leave_the_mode_alone():
+    text = """model { tau ~ dgamma(2, 1)
+        for (i in 1:2) { y[i] ~ dnorm(0, tau); again[i] ~ dnorm(0, tau) } }"""
+    mode = pm.find_MAP(model=pm.from_bugs(text, {"y": [1.0, -1.0]}))
+    assert mode["tau"] == pytest.approx(1.0)

@@ -3,7 +3,6 @@
 # Most models need some of SciPy, whose import would otherwise interrupt their first fit.
 import scipy.linalg  # noqa: F401
 
-from mixwell.api.optimise import find_MAP
 from mixwell.api.sample import sample
 from mixwell.distributions import FAMILIES, logccdf, logcdf, logp
 from mixwell.errors import ConvergenceWarning, ModelError, SamplingError
@@ -28,7 +27,6 @@ __all__ = [
     "Trace",
     "autocorr",
     "ess",
-    "find_MAP",
     "hdi",
     "logccdf",
     "logcdf",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mixwell.analysis.switches import without
 from mixwell.model import Model, current_model
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.plan import Plan, chosen_steps
 from mixwell.sampling.steps import Step
 
@@ -17,5 +18,7 @@ def explain(
     disable: str | Sequence[str] = (),
 ) -> None:
     """Print what `sample` would do: how it rewrites the model, and which kernel moves what."""
-    plan = Plan(without(current_model(model).freeze(), disable), *chosen_steps(step, None))
-    print("\n".join(plan.describe()))
+    model, (steps, nuts) = current_model(model), chosen_steps(step, None)
+    named = [name for step in steps for name in step.names or ()]
+    afterwards = Afterwards(model, without(model.freeze(), disable), kept=named)
+    print("\n".join(Plan(afterwards.joint, steps, nuts, afterwards.var_names).describe()))

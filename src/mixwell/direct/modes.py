@@ -11,6 +11,7 @@ from mixwell.errors import ConvergenceWarning, suggests_keywords
 from mixwell.graph import as_node, evaluate
 from mixwell.kernels.ascent import ascend
 from mixwell.kernels.climb import climb
+from mixwell.kernels.state import State
 from mixwell.model import Joint, Model, current_model
 from mixwell.sampling.chain import Chain, Schedule, point_at
 from mixwell.sampling.forward import NoExactDrawsError, draw_prior
@@ -20,6 +21,7 @@ from mixwell.sampling.runner import serial_blas
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.start import place_chains
 from mixwell.sampling.steps import NUTS, Metropolis, check_count
+from mixwell.sampling.steps.base import Update
 from mixwell.sampling.target import DENSITY_PARTS, Block
 
 _MOST_ROUNDS = 100
@@ -31,6 +33,18 @@ class _Summit:
     values: np.ndarray
     position: np.ndarray
     converged: bool
+
+
+def runaway(update: Update, state: State, values: np.ndarray) -> str | None:
+    """An unknown down whose funnel the density keeps rising. At a mode on a bound it levels off."""
+    block, slopes = update.block, padded_zeros(update.block.size)
+    update.target(state.position, values, state.density, slopes)
+    # Where a climb ends on the limits of floating point, the slope can be anything.
+    falling = ((state.position < -25) & (slopes < -0.5)) | (state.position < -100)
+    for unknown, value, (free, at) in zip(block.unknowns, block.values, block.slots, strict=True):
+        if value is not free and falling[at : at + free.size].any():
+            return unknown.name
+    return None
 
 
 class _Climber:
@@ -89,7 +103,7 @@ class _Climber:
                 enter(state.position, chain.values, state.density)
                 if update.step.uses_gradient:
                     found = climb(state, worthwhile=1e-13, patience=30, iterations=iterations)
-                    converged = bool(found.converged)
+                    converged = found.converged and not runaway(update, state, chain.values)
                 elif round_number or not keeps_discrete:
                     changed = ascend(state.record, *self._bounds)
                 chain.raise_failure()

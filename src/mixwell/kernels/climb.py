@@ -16,6 +16,7 @@ _RECORD = record_type(
 )
 _record_of = record_at(_RECORD)
 _MEMORY = 12
+_ROUNDING = 1e-15
 
 
 @routine
@@ -61,6 +62,18 @@ def _rescale(k: Any, pairs: int) -> None:
         variance[i] *= products[newest] / curvature
 
 
+@routine
+def _scale_by_gradients(k: Any, pairs: int) -> None:
+    """For a new start: a coordinate that is too wide to have moved shows in how little its slope did."""
+    changes, products = doubles(k.changes), doubles(k.products)
+    for i in range(k.size):
+        curvature = 0.0
+        for slot in range(min(pairs, _MEMORY)):
+            curvature = max(curvature, changes[slot * k.stride + i] ** 2 / products[slot])
+        if 0 < 1 / curvature < math.inf:
+            doubles(k.variance)[i] = 1 / curvature
+
+
 @EntryPoint
 def _climb(address: int) -> int:
     k = _record_of(address)
@@ -70,15 +83,17 @@ def _climb(address: int) -> int:
     copy(x, k.position, n)
     k.logp = logp = evaluate(k, x, gradient)
     pairs = idle = 0
+    for i in range(k.size):
+        reach = max(abs(doubles(x)[i]), 1.0)
+        doubles(k.variance)[i] = reach * min(reach, 1 / abs(doubles(gradient)[i]))
     for _ in range(k.iterations):
-        if not pairs:
-            for i in range(k.size):
-                reach = max(abs(doubles(x)[i]), 1.0)
-                doubles(k.variance)[i] = reach * min(reach, 1 / abs(doubles(gradient)[i]))
         _direction(k, direction, gradient, pairs)
         # A line search by bisection, for the weak Wolfe conditions.
         slope, length, short, long, found = dot(gradient, direction, n), 1.0, 0.0, math.inf, False
-        for attempt in range(80 if slope > 0 else 0):
+        for attempt in range(80):
+            # A gain that small would be lost in the rounding of the density.
+            if not length * slope > _ROUNDING * abs(logp):
+                break
             add_scaled(trial, x, length, direction, n)
             trial_logp = evaluate(k, trial, trial_gradient)
             new_slope = dot(trial_gradient, direction, n)
@@ -96,6 +111,7 @@ def _climb(address: int) -> int:
             if not pairs or k.status:
                 k.converged = 1
                 break
+            _scale_by_gradients(k, pairs)
             pairs = 0
             continue
         logp = trial_logp
