@@ -112,7 +112,8 @@ def logistic(pm, d):
 data { int N, K; matrix[N, K] X; array[N] int y; }
 parameters { real<lower=0> tau; vector<lower=0>[K] scales; vector[K] z; }
 transformed parameters { vector[K] beta = z .* (tau * scales) ./ sqrt(1 + square(tau * scales / 3)); }
-model { tau ~ cauchy(0, 1.0 / K); scales ~ cauchy(0, 1); z ~ std_normal(); y ~ bernoulli_logit_glm(X, 0, beta); }""",
+model { tau ~ cauchy(0, 1.0 / K); scales ~ cauchy(0, 1); z ~ std_normal();
+        y ~ bernoulli_logit_glm(X, 0, beta); }""",
 )
 def horseshoe(pm, d):
     scales = pm.HalfCauchy("tau", 1 / d["K"]) * pm.HalfCauchy("scales", 1, shape=d["K"])

@@ -155,3 +155,16 @@ def test_logp_and_grad_has_every_constant_and_no_jacobian():
 def test_an_exception_in_a_proposal_reaches_the_user():
     with pytest.raises(ZeroDivisionError), hierarchy():
         pm.sample(step=pm.Metropolis("noise", proposal=lambda rng, x: 1 // 0))
+
+
+@pytest.mark.parametrize("step", [pm.NUTS, pm.HamiltonianMC])
+def test_thinning_hides_no_divergence(step):
+    with pm.Model():
+        pm.Potential("wall", pm.math.where(pm.Normal("x") > -1.5, 0, -np.inf))
+        options = {"step": step(), "random_seed": 1, "compute_convergence_checks": False}
+        every, thinned = pm.sample(500, **options), pm.sample(100, thin=5, **options)
+    diverging = every.sample_stats["diverging"].values
+    assert 0 < diverging.mean() < 0.5
+    np.testing.assert_array_equal(
+        thinned.sample_stats["diverging"], diverging.reshape(4, 100, 5).any(2)
+    )

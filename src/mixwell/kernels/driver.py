@@ -14,6 +14,7 @@ PLAN = np.dtype(
             "recorder",  # the `entry` of a function (row, values, _, generator); 0 stores the values
             "row_size",
             "thin",
+            "warmed_up",
             "completed",  # counts transitions, for the progress display
         )
     ],
@@ -41,6 +42,7 @@ def advance(address: int, count: int, rows: int, statistics: int) -> int:
                 call(k.transition, (kernels[number],))
                 if k.status:
                     return draw
+                k.thinned_out = plan.warmed_up
                 if not alone:
                     run(k, k.leave, k.position, 0)
             plan.completed += 1
@@ -56,6 +58,7 @@ def advance(address: int, count: int, rows: int, statistics: int) -> int:
             else:
                 assign(row, k.values, plan.row_size)
             for number in range(plan.kernel_count):
-                source = kernels[number] + STATISTICS_OFFSET
-                statistics = assign(statistics, source, common_at(kernels[number]).statistic_count)
+                k = common_at(kernels[number])
+                source, k.thinned_out = kernels[number] + STATISTICS_OFFSET, 0
+                statistics = assign(statistics, source, k.statistic_count)
     return count

@@ -191,6 +191,8 @@ def _whiten(k: Any, at: int) -> None:
 @routine
 def begin(k: Any) -> int:
     """The current point, brought up to date, with a new momentum."""
+    # Thinning must not hide a divergence, so the next draw that is kept reports it.
+    k.diverging *= k.thinned_out
     at = point(k, k.current)
     if k.stale:
         copy(position(at), k.position, k.stride)

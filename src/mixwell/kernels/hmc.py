@@ -25,8 +25,10 @@ def transition(address: int) -> int:
         source = end
         k.n_steps += 1
     error = energy(source) - energy(start)
-    k.diverging = not error <= DIVERGENCE
-    k.acceptance_rate = 0.0 if k.diverging else math.exp(min(-error, 0.0))
+    if error <= DIVERGENCE:
+        k.acceptance_rate = math.exp(min(-error, 0.0))
+    else:
+        k.acceptance_rate, k.diverging = 0.0, 1.0
     finish(k, source if uniform(k.generator) < k.acceptance_rate else start)
     adaptation.learn(k)
     return 0

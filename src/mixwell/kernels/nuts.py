@@ -120,7 +120,7 @@ def transition(address: int) -> int:
     chosen = near = far = begin(k)
     stride, initial, step = k.stride, energy(chosen), k.step
     copy(k.stack, momentum(k, chosen), stride)
-    k.n_steps = k.diverging = 0.0
+    k.n_steps = 0.0
     weight, acceptance, leaves, depth, growing = 1.0, 0.0, 0, 0, True
 
     while growing and depth < min(k.max_depth, k.depth_limit):

@@ -44,6 +44,7 @@ COMMON = [
     ("status", np.int64),
     ("stale", np.int64),  # set when the cached density or gradient no longer holds
     ("adapting", np.int64),
+    ("thinned_out", np.int64),  # set if the last transition came after warm-up, and wasn't stored
     ("statistic_count", np.int64),
     ("logp", np.float64),
 ]

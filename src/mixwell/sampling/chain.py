@@ -54,6 +54,7 @@ class Chain:
             _address(plan.recorder),
             sum(node.size for node in plan.outputs.values()),
             schedule.thin,
+            False,
             0,
         )
 
@@ -122,7 +123,7 @@ class Chain:
 
     def _draw(self, count: int, rows: np.ndarray, statistics: np.ndarray) -> None:
         """A call may end between two draws, so that heavy thinning can't make it long."""
-        thin = self.schedule.thin
+        thin, self._record["warmed_up"] = self.schedule.thin, True
         to_next = self.tuned + (self.drawn + 1) * thin - self.completed
         if count < to_next:
             driver.advance(self._record, count, 0, 0)
