@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import mixwell as pm
 from mixwell.cli import app
 from mixwell.cli.page import verdict_on
+from mixwell.cli.tables import Table
 from mixwell.results.trace import scalars_of
 
 MODEL = """model {
@@ -70,6 +71,45 @@ def test_a_bugs_model_with_every_output(mixwell):
     page = Page("fit.html")
     assert set(table) <= set(page.texts) and len(page.sources) == 4
     assert all(source.startswith("data:image/png") for source in page.sources)
+
+
+def test_a_run_prints_the_same_whether_or_not_it_makes_a_trace(mixwell):
+    assert mixwell(f"{RUN} --dic").stdout == mixwell(f"{RUN} --dic --out fit.nc").stdout
+
+
+def test_a_checkpoint_is_summarised_as_its_run_was(mixwell):
+    printed = mixwell(f"{RUN} --checkpoint saved --until-ess 3000 --json").stdout
+    assert min(row["ess_bulk"] for row in json.loads(printed).values()) >= 3000
+    assert mixwell("summary saved --json").stdout == printed
+
+
+@pytest.mark.parametrize("step", ["nuts", "gibbs", "metropolis", "slice", "tempering"])
+def test_each_kernel(mixwell, step):
+    row = json.loads(mixwell(f"{RUN} --step {step} --draws 3000 --json").stdout)["theta[1]"]
+    assert abs(row["mean"] - 3 / 12) < 5 * row["mcse_mean"]
+
+
+def test_evidence(mixwell):
+    found = json.loads(mixwell(RUN.replace("run", "evidence") + " --json").stdout)
+    # Under a uniform prior, each of the 11 counts is equally likely.
+    assert abs(found["log_evidence"] - 2 * np.log(1 / 11)) < 5 * found["error"] < 0.2
+
+
+@pytest.mark.filterwarnings("always::mixwell.errors.ConvergenceWarning")
+def test_advice_names_options(mixwell):
+    assert "times as many --draws" in mixwell(f"{RUN} --draws 10 --out fit.nc").stderr
+    assert "as many --draws of `mixwell run`" in mixwell("summary fit.nc").stderr
+    assert "--max-draws is the cap of --until-ess" in mixwell(f"{RUN} --max-draws 10").stderr
+    assert "joined by commas" in mixwell(f"{RUN} --monitor theta m").stderr
+
+
+def test_a_terminal_shows_only_the_start_of_a_long_array(capsys, monkeypatch):
+    draws = np.random.default_rng(1).normal(size=(2, 50, 31))
+    table = Table.of_bugs_arrays({"z": draws[:, :, 1:], "p": draws[:, :, 0]}, 0.95)
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    table.show(as_json=False, csv_path=None, in_full=False)
+    *_, last, more, scalar = capsys.readouterr().out.splitlines()
+    assert last.startswith("z[5] ") and "25 more" in more and scalar.startswith("p ")
 
 
 def test_initial_values_and_a_monitor(mixwell):
