@@ -117,7 +117,9 @@ declare(
     write_model,
     mixwell=process(*MIXWELL, "evidence", "model.bug", "--data", "data.csv", "--seed", "1"),
 )
-declare(command("demo", (1, 1, 1), "run"), lambda _: in_new_folder(), mixwell=process(*MIXWELL, "demo"))
+declare(
+    command("demo", (1, 1, 1), "run"), lambda _: in_new_folder(), mixwell=process(*MIXWELL, "demo")
+)
 
 
 def write_trace(scalars):
@@ -173,7 +175,9 @@ reader(
     "CSV with a title and decimal commas",
     (100, 200_000, 1_000_000),
     "data.csv",
-    lambda table, file: Path(file).write_text("Trial 7\n\n" + table.to_csv(index=False, **EUROPEAN)),
+    lambda table, file: Path(file).write_text(
+        "Trial 7\n\n" + table.to_csv(index=False, **EUROPEAN)
+    ),
     pandas=lambda file: pd.read_csv(file, skiprows=2, **EUROPEAN),
 )
 reader(

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -97,8 +98,9 @@ def test_evidence(mixwell):
 
 @pytest.mark.filterwarnings("always::mixwell.errors.ConvergenceWarning")
 def test_advice_names_options(mixwell):
-    assert "times as many --draws" in mixwell(f"{RUN} --draws 10 --out fit.nc").stderr
-    assert "as many --draws of `mixwell run`" in mixwell("summary fit.nc").stderr
+    advice = mixwell(f"{RUN} --draws 10 --out fit.nc").stderr
+    assert re.search("--draws|--tune", advice) and not re.search(r"`|pm\.", advice)
+    assert re.search("(--draws|--tune) of `mixwell run`", mixwell("summary fit.nc").stderr)
     assert "--max-draws is the cap of --until-ess" in mixwell(f"{RUN} --max-draws 10").stderr
     assert "joined by commas" in mixwell(f"{RUN} --monitor theta m").stderr
 

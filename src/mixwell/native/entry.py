@@ -126,7 +126,9 @@ class _Loader:
     def address_of(self, function: Callable[..., int]) -> int:
         if (name := self.file_name(function)) not in self._libraries:
             if (image := _kept(name)) is None:
-                _say_once("mixwell is compiling routines on their first use. They are kept for later.")
+                _say_once(
+                    "mixwell is compiling routines on their first use. They are kept for later."
+                )
                 from mixwell.native.compiler import object_file
 
                 _keep(name, image := object_file(function, self._processor))
