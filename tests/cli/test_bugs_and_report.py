@@ -79,7 +79,7 @@ def test_a_run_prints_the_same_whether_or_not_it_makes_a_trace(mixwell):
 
 
 def test_a_checkpoint_is_summarised_as_its_run_was(mixwell):
-    printed = mixwell(f"{RUN} --checkpoint saved --until-ess 3000 --json").stdout
+    printed = mixwell(f"{RUN} --checkpoint saved --until-ess 3000 --monitor theta --json").stdout
     assert min(row["ess_bulk"] for row in json.loads(printed).values()) >= 3000
     assert mixwell("summary saved --json").stdout == printed
 

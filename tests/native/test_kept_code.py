@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from mixwell.native import EntryPoint, compiler, doubles, entry, processor, record_at, routine
+from mixwell.native import EntryPoint, compiler, doubles, entry, kept, processor, record_at, routine
 
 
 @pytest.fixture
@@ -78,10 +78,10 @@ def test_a_damaged_file_is_replaced(new_process, tmp_path):
 
 def test_code_runs_with_nowhere_to_keep_it(new_process, monkeypatch, tmp_path, capsys):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(entry, "_folders", lambda: [tmp_path / "file"])
+    monkeypatch.setattr(kept, "_folders", lambda: [tmp_path / "file"])
     assert times(2)(21) == 42
     assert "nowhere to keep" in capsys.readouterr().err
-    monkeypatch.setattr(entry, "_folders", lambda: [tmp_path / "file", tmp_path / "own"])
+    monkeypatch.setattr(kept, "_folders", lambda: [tmp_path / "file", tmp_path / "own"])
     assert times(3)(1) == 3 and len(list(tmp_path.glob("own/*"))) == 1
 
 

@@ -118,7 +118,7 @@ def run(
         f"Kept {table.draws:,} draws of each in {fitted.attrs['sampling_time']:.2f} s.", err=True
     )
     if coda is not None:
-        write_coda(coda, fitted.draws, fitted.attrs["tuning_steps"] + 1, settings["thin"])
+        write_coda(coda, fitted.draws, fitted.attrs["tuning_steps"] + 1, fitted.attrs["thin"])
     table.show(as_json, csv, in_full=bool(var_names))
     if report:
         from mixwell.cli.page import write_report

@@ -1,13 +1,10 @@
-"""Entry points, and the files that keep their machine code from one process to the next."""
+"""Entry points: the compiled functions that Python, or other machine code, calls."""
 
 import ctypes
 import hashlib
-import os
-import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +12,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
+from mixwell.native.kept import file_name, kept, say_once
 from mixwell.native.language import ROUTINES, Intrinsic
 from mixwell.native.processor import ENTRY, Processor, fork_safe, link
 
@@ -69,45 +67,6 @@ def _description(root: Callable[..., int]) -> Iterator[str]:
             yield getattr(item, "__name__", None) or f"{type(item).__name__} {item}"
 
 
-def _folders() -> list[Path]:
-    """Where machine code is looked for, and kept in the first that takes it."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen, "mixwell")]
-    own = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return [_HERE / "__pycache__", *[Path(own, "mixwell")] * os.path.isabs(own)]
-
-
-def _checksum(image: bytes) -> bytes:
-    return hashlib.sha256(image).hexdigest().encode()
-
-
-def _kept(name: str) -> bytes | None:
-    for folder in _folders():
-        with suppress(OSError):
-            checksum, _, image = (folder / name).read_bytes().partition(b"\n")
-            if checksum == _checksum(image):
-                return image
-    return None
-
-
-def _keep(name: str, image: bytes) -> None:
-    """Processes may write one file at once. What they leave in part fails its checksum."""
-    for folder in _folders():
-        with suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(_checksum(image) + b"\n" + image)
-            return
-    _say_once(
-        "mixwell has nowhere to keep compiled samplers: set NUMBA_CACHE_DIR to a "
-        "writable directory, or each process will compile them again."
-    )
-
-
-@cache
-def _say_once(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 class _Loader:
     """Its code stays loaded for as long as the process lasts."""
 
@@ -117,22 +76,20 @@ class _Loader:
         self._libraries: dict[str, Any] = {}
         # Numba's version doesn't matter, since the code that it made no longer needs it.
         compiler = [(_HERE / name).read_text("utf-8") for name in ("compiler.py", "processor.py")]
-        self._setting = [sys.version, llvmlite.__version__, *self._processor.description, *compiler]
+        self._setting = [llvmlite.__version__, *self._processor.description, *compiler]
 
     def file_name(self, function: Callable[..., int]) -> str:
-        text = "\n".join([*self._setting, *_description(function)])
-        return f"{function.__name__}-{hashlib.sha256(text.encode()).hexdigest()[:32]}.kernel"
+        return file_name(function.__name__.strip("<>"), [*self._setting, *_description(function)])
 
     def address_of(self, function: Callable[..., int]) -> int:
-        if (name := self.file_name(function)) not in self._libraries:
-            if (image := _kept(name)) is None:
-                _say_once(
-                    "mixwell is compiling routines on their first use. They are kept for later."
-                )
-                from mixwell.native.compiler import object_file
+        def compiled() -> bytes:
+            say_once("mixwell is compiling routines on their first use. They are kept for later.")
+            from mixwell.native.compiler import object_file
 
-                _keep(name, image := object_file(function, self._processor))
-            self._libraries[name] = link(image, self._linker, name)
+            return object_file(function, self._processor)
+
+        if (name := self.file_name(function)) not in self._libraries:
+            self._libraries[name] = link(kept(name, compiled), self._linker, name)
         return self._libraries[name][ENTRY]
 
 
