@@ -17,9 +17,10 @@ from mixwell.backends import Function, padded_zeros
 from mixwell.kernels.shards import evaluate_shards
 from mixwell.native import padded
 
+# The chains that are worth having under way together, whatever the cores.
+MOST_SHARING = 8
 # How long a chain waits for the others, as a share of the time of a pass.
 _PATIENCE = 0.3
-# More workers than this would find the memory bus full.
 _MOST_WORKERS = 32
 
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from mixwell.native.blas import serial_blas  # noqa: F401
 from mixwell.sampling.chain import Chain
+from mixwell.sampling.passes import MOST_SHARING
 from mixwell.sampling.store import Store
 
 SLICE_SECONDS = 0.02
 TICK_SECONDS = 0.1
-_MOST_SHARING = 8
 
 
 def available_cores() -> int:
@@ -120,7 +120,7 @@ class Run:
         if self._calls_python:
             return 1
         # Chains can share a pass over the data only if they are under way together.
-        return max(cores, _MOST_SHARING) if self._passes else cores
+        return max(cores, MOST_SHARING) if self._passes else cores
 
     def finish(self, cores: int, report: Callable[[], None], deadline: float = math.inf) -> bool:
         """Run to the end, calling `report` now and then. On any error, all chains stop first.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from mixwell.graph.interpret import Batch
 from mixwell.model import Factor, Joint, Unknown
 from mixwell.sampling.chain import Chain, explain_bad_index, point_at
 from mixwell.sampling.feasible import feasible_counts
+from mixwell.sampling.passes import MOST_SHARING
 from mixwell.sampling.plan import Plan
 
 # A set of candidates is first draws from the prior, then points near the origin of the free
@@ -135,18 +137,18 @@ class _Offers:
 
         self._values = _rows([known[unknown.node] for unknown in plan.joint.unknowns])
         self._positions = [_rows(list(map(position, u.block.unknowns))) for u in plan.updates]
-        self._slopes = padded_zeros(max(u.block.size for u in plan.updates))
+        self._plan = plan
         self._margin = 2.0 * plan.layout.size + 10
 
     def place(self, chain: Chain, row: int) -> None:
         chain.place(self._values[row], [positions[row] for positions in self._positions])
 
-    def _log_density(self, chain: Chain, row: int) -> float:
+    def _log_density(self, chain: Chain, row: int, slopes: np.ndarray) -> float:
         """The sum of the kernels' targets there, or -inf if one of them is unusable."""
         self.place(chain, row)
         total = 0.0
         for update, state in zip(chain.plan.updates, chain.kernels, strict=True):
-            density, slopes = state.density, self._slopes
+            density = state.density
             slopes[: update.block.size] = 0.0
             status = update.target(
                 state.position, chain.values, density, slopes, scratch=chain.scratch
@@ -157,15 +159,24 @@ class _Offers:
             total += density[0] if finite else -np.inf
         return total
 
-    def good_rows(self, chain: Chain, sets: range) -> list[int]:
+    def _good_rows(self, chain: Chain, sets: range) -> list[int]:
         """Those that are near the best of their set."""
         good: list[int] = []
+        slopes = padded_zeros(max(u.block.size for u in self._plan.updates))
         for number in sets:
             rows = range(number * _SET, (number + 1) * _SET)
-            densities = {row: self._log_density(chain, row) for row in rows}
+            densities = {row: self._log_density(chain, row, slopes) for row in rows}
             least = max(densities.values()) - self._margin
             good += [row for row, density in densities.items() if -np.inf < density >= least]
         return good
+
+    def choices(self, chains: Sequence[Chain], sets: int) -> list[list[int]]:
+        """The good rows of each chain, which has that many sets."""
+        own = [range(rank * sets, (rank + 1) * sets) for rank in range(len(chains))]
+        if not any(update.block.passes for update in self._plan.updates):
+            return list(map(self._good_rows, chains, own))
+        with ThreadPoolExecutor(MOST_SHARING) as together:
+            return list(together.map(self._good_rows, chains, own))
 
     def far_apart(self, choices: Sequence[list[int]]) -> list[int]:
         """One row from each list, so that the chains are likely to find different modes."""
@@ -216,11 +227,8 @@ def place_chains(
         for effect in (e for u in plan.updates for e in u.block.effects if not e.starts_as_written):
             candidates.restate(effect)
         offers = _Offers(plan, candidates)
-        choices = {
-            i: rows
-            for rank, i in enumerate(waiting)
-            if (rows := offers.good_rows(chains[i], range(rank * sets, (rank + 1) * sets)))
-        }
+        found = offers.choices([chains[i] for i in waiting], sets)
+        choices = {i: rows for i, rows in zip(waiting, found, strict=True) if rows}
         for i, row in zip(choices, offers.far_apart(list(choices.values())), strict=True):
             offers.place(chains[i], row)
         if not (waiting := [i for i in waiting if i not in choices]):
