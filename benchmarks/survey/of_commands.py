@@ -160,7 +160,7 @@ def reader(title, sizes, file, write, **peers):
         from mixwell.datafiles import entries_of
 
         prepare(rows)
-        return lambda: [entry.read(True) for entry in entries_of(file)]
+        return lambda: [entry.read(True) for entry in entries_of(file) if not entry.spare]
 
 
 EUROPEAN = {"sep": ";", "decimal": ","}

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixwell.datafiles import entries_of, formats, regular
+from mixwell.datafiles.entries import NamedData
 from mixwell.errors import ModelError
 
 NAMES = st.sampled_from(["x", "y", "Body mass", "größe", "a;b", "n.1", "rate, %"])
@@ -99,6 +100,12 @@ def test_a_large_file_is_read_or_refused_as_a_small_one_is(folder, rows, delimit
     rows = [names, *["12"[: len(names)]] * 10, *rows]
     (path := folder / "data.csv").write_text("\n".join(map(delimiter.join, rows)), "utf-8")
     assert read(path, as_large=True) == read(path)
+
+
+def test_a_large_file_with_a_row_of_units(folder):
+    (path := folder / "data.csv").write_text("x,y\ncm,kg\n" + "1.5,2\n" * 200_000)
+    with pytest.raises(ModelError, match="line 2, column 'x': 'cm' is not a number"):
+        NamedData(entries_of(path))["x"]
 
 
 def test_pandas_reads_a_large_file_from_r(folder, monkeypatch):

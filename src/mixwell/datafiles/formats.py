@@ -8,9 +8,11 @@ import re
 import statistics
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ import numpy as np
 from mixwell.datafiles.cells import Cell, column_of, is_number, is_text
 from mixwell.datafiles.entries import Entry
 from mixwell.datafiles.grid import Grid
-from mixwell.datafiles.tables import SAMPLED_ROWS, columns_of, tables_in
+from mixwell.datafiles.tables import SAMPLED_ROWS, Table, columns_of, tables_in
 from mixwell.errors import ModelError
 
 MOST_BYTES = 200_000_000
@@ -50,11 +52,9 @@ def _contents(path: Path) -> bytes:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in found:
-            raise ValueError(f"{name!r} is given twice")
-        found[name] = value
+    if len(found := dict(pairs)) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise ValueError(f"{name!r} is given twice")
     return found
 
 
@@ -74,6 +74,9 @@ def _json_value(path: Path, name: str, value: Any, numbers_only: bool) -> Any:
         return value
     if kinds <= {int, float, bool} and (numbers := np.array(value)).dtype != object:
         return numbers
+    if kinds <= {int, float, type(None)}:
+        with suppress(OverflowError):
+            return np.array(value, float)
     cells: list[Cell] = [
         x if isinstance(x, float) else "" if x is None else str(x).strip() for x in array.flat
     ]
@@ -92,7 +95,7 @@ def read_json(path: Path) -> list[Entry]:
         raise ModelError(f"{path}: {error}") from None
     rows = None
     if isinstance(contents, list) and contents and all(isinstance(x, dict) for x in contents):
-        rows, names = len(contents), dict.fromkeys(name for row in contents for name in row)
+        rows, names = len(contents), dict.fromkeys(itertools.chain.from_iterable(contents))
         _check_cells(path, rows * len(names))
         contents = {name: [row.get(name) for row in contents] for name in names}
     if not isinstance(contents, dict):
@@ -162,15 +165,24 @@ def read_csv(path: Path) -> list[Entry]:
         delimiter = declared[1] if declared else _delimiter(text)
     except csv.Error as error:
         raise ModelError(f"{path}: {error}") from None
-    _check_cells(path, text.count(delimiter) + text.count("\n"))
-    if len(text) > _LARGE:
+    if len(text) > MOST_CELLS:
+        _check_cells(path, text.count(delimiter) + text.count("\n"))
+
+    def tables(part: str, most: int | None = None) -> list[Table]:
+        rows = itertools.islice(_csv_rows(path, part, delimiter), most)
+        return tables_in(str(path), Grid(rows), delimiter)
+
+    checked = cache(lambda: columns_of(tables(text)))
+    if len(text) > _LARGE and (top := tables(text[:_SAMPLE], SAMPLED_ROWS)):
         from mixwell.datafiles.regular import regular_columns
 
-        top = Grid(itertools.islice(_csv_rows(path, text[:_SAMPLE], delimiter), SAMPLED_ROWS))
-        tables = tables_in(str(path), top, delimiter)
-        if len(tables) == 1 and (entries := regular_columns(tables[0], text)):
-            return entries
-    entries = columns_of(tables_in(str(path), Grid(_csv_rows(path, text, delimiter)), delimiter))
+        if regular := regular_columns(top[0], text):
+            return regular + [
+                replace(entry, read=partial(lambda i, strict: checked()[i].read(strict), i))
+                for i, entry in enumerate(columns_of(top))
+                if entry.spare
+            ]
+    entries = checked()
     if not entries:
         raise ModelError(f"{path} {_NO_HEADER}")
     return entries
