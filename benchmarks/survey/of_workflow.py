@@ -9,11 +9,11 @@ from jobs import Job
 GROUPS = 200
 
 
-def job(name, sizes, unit, peer="pymc"):
+def job(name, sizes, unit, peer="pymc", interface="Python"):
     """Declares a job whose `prepare(library, size)` serves both mixwell and its peer."""
 
     def declare(prepare):
-        declared = Job(name, "Python", sizes, unit)
+        declared = Job(name, interface, sizes, unit)
         for engine in ["mixwell", *filter(None, [peer])]:
             declared.by(engine)(lambda size, engine=engine: prepare(import_module(engine), size))
 
@@ -153,6 +153,23 @@ def _(pm, size):
     model, posterior = regression(pm, size), fit().posterior.to_dataset()
     pm.Deterministic("p", pm.math.sigmoid(model["b"] * model["x"]), model=model)
     return lambda: pm.compute_deterministics(posterior, model=model, progressbar=False)
+
+
+IN_BUGS = """model {
+    for (i in 1:length(y)) { y[i] ~ dnorm(a[group[i]] + b * x[i], 1 / sigma^2) }
+    for (j in 1:groups) { a[j] ~ dnorm(0, 1 / sigma^2) }
+    b ~ dnorm(0, 4)
+    sigma ~ dnorm(0, 1) T(0,)
+}"""
+
+for name in ("sample_posterior_predictive", "compute_log_likelihood"):
+
+    @job(name, (100, 1000, 10_000), "rows", interface="BUGS")
+    def _(pm, size, name=name):
+        x, y, group, _ = table(size, GROUPS)
+        data, trace = {"x": x, "y": y, "group": group + 1, "groups": GROUPS}, fit()
+        model = pm.from_bugs(IN_BUGS, data) if pm.__name__ == "mixwell" else regression(pm, size)
+        return lambda: getattr(pm, name)(trace, model=model, progressbar=False)
 
 
 def scored(size, spread=1):
