@@ -109,7 +109,7 @@ def test_a_large_file_with_a_row_of_units(folder):
 
 
 def test_pandas_reads_a_large_file_from_r(folder, monkeypatch):
-    monkeypatch.setattr(regular.Table, "read", None)
+    monkeypatch.setattr(regular.Table, "read", pytest.fail)
     rows = [f'"{i}","a, b",{i / 8},{"NA" if i % 2 else i}' for i in range(50_000)]
     (path := folder / "data.csv").write_text("\n".join(['"","site","x","y"', *rows, ""]))
     site, x, y = (entry.read(False) for entry in entries_of(path))
