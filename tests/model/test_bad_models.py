@@ -80,6 +80,10 @@ BAD = {
         lambda: pm.HalfNormal("s", initval=-1),
         r"'s'.*given starting point.*-1",
     ),
+    "point mass, without a transform": (
+        lambda: pm.Censored("x", pm.Normal.dist(), 0, None, default_transform=None),
+        r"'x'.*point masses",
+    ),
     "nothing to sample": (lambda: pm.Normal("y", observed=1), r"no unknowns"),
 }
 

@@ -44,9 +44,12 @@ class Unknown:
 
     def full_transform(self) -> tuple[Transform, bool]:
         """The map from free coordinates, and whether it keeps the value within the support."""
+        support = self.prior.support
+        if support.obstacle:
+            # It refuses. No other transform would reach the point masses either.
+            return support.transform, False
         if self.in_own_units:
             return transforms.identity, False
-        support = self.prior.support
         default = support.transform if self.uses_default_transform else transforms.identity
         if self.transform is None:
             return default, self.uses_default_transform and not self.is_discrete
