@@ -90,6 +90,13 @@ def test_each_kernel(mixwell, step):
     assert abs(row["mean"] - 3 / 12) < 5 * row["mcse_mean"]
 
 
+@pytest.mark.filterwarnings("always::mixwell.errors.ConvergenceWarning")
+@pytest.mark.parametrize("step", ["", "--step nuts"])
+def test_the_tree_depth_is_limited(mixwell, step):
+    mixwell(f"{RUN} {step} --max-treedepth 1 --out fit.nc")
+    assert pm.load("fit.nc").sample_stats["tree_depth"].max() == 1
+
+
 def test_evidence(mixwell):
     found = json.loads(mixwell(RUN.replace("run", "evidence") + " --json").stdout)
     # Under a uniform prior, each of the 11 counts is equally likely.

@@ -12,7 +12,7 @@ from mixwell.cli.options import OUTPUT, check_destinations, count_option
 @click.option("--out", type=OUTPUT, default="mixwell-demo.png", help="Where to save the plots.")
 @count_option("--seed", least=0, default=1, help="Fixes the data and the draws.")
 def demo(out: Path, seed: int) -> None:
-    """Fit a straight line to simulated data: print the summary, and save the plots."""
+    """Fit a line to simulated data, and save the plots."""
     import matplotlib.pyplot as plt
     import numpy as np
 

@@ -103,7 +103,9 @@ def run(
         "initvals": file.starts(initvals, chains),
     }
     click.echo(f"Sampling {path.name} with {chains} chain{'s' * (chains > 1)}.", err=True)
-    kernel = getattr(pm, _STEPS[step])() if step else None
+    depth = settings["max_treedepth"]
+    own = {"max_treedepth": depth} if step == "nuts" and depth else {}
+    kernel = getattr(pm, _STEPS[step])(**own) if step else None
     fitted = sample_arrays(model=file.model, step=kernel, disable=disable or (), **settings)
 
     if file.is_bugs and not (out or report or settings["checkpoint"]):
@@ -143,7 +145,7 @@ def run(
 def evidence(
     path: Path, data: tuple[Path, ...], more_data: tuple[Path, ...], as_json: bool, **settings: Any
 ) -> None:
-    """Estimate a model's log marginal likelihood, for comparing models."""
+    """Estimate a model's log marginal likelihood."""
     from mixwell.cli.models import ModelFile
 
     file = ModelFile(path, [*data, *more_data], settings["random_seed"])

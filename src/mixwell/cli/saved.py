@@ -21,7 +21,7 @@ _trace = click.argument("file", type=click.Path(exists=True, path_type=Path))
 def summary(
     file: Path, var_names: list[str] | None, csv: Path | None, hdi_prob: float, as_json: bool
 ) -> None:
-    """Print the summary of a saved trace, and the problems that its run found."""
+    """Print the summary of a saved trace, and its run's warnings."""
     from mixwell.cli.tables import Table
     from mixwell.errors import ConvergenceWarning
     from mixwell.results.trace import draws_group
@@ -39,11 +39,11 @@ def summary(
 @options.monitor
 @options.hdi_prob
 def report(file: Path, out: Path | None, var_names: list[str] | None, hdi_prob: float) -> None:
-    """Write an HTML page about a saved trace: a verdict on convergence, the summary and plots."""
+    """Write a saved trace's verdict, summary and plots as HTML."""
     from mixwell.cli.page import write_report
     from mixwell.cli.tables import Table
 
-    out = out or file.with_suffix(".html")
+    out = out or file.absolute().with_suffix(".html")
     check_destinations([("--out", out)], [file])
     trace = pm.load(file)
     write_report(out, file.name, trace, Table.of_trace(trace, var_names, hdi_prob), var_names)
