@@ -66,7 +66,7 @@ def levels(size):
 
 of_each_family("logp", 2_000_000, numpy_draws, "logpdf", "logpmf")
 of_each_family("logcdf", 500_000, numpy_draws, "logcdf")
-of_each_family("icdf", 50_000, levels, "ppf")
+of_each_family("icdf", 20_000, levels, "ppf")
 pair(
     "draw, 12 families",
     (100, 200_000, 2_000_000),
@@ -88,17 +88,15 @@ pair(
     "logp and draw, MvNormal of 100",
     (10, 20_000, 200_000),
     "rows",
-    lambda rows: system(100, rows),
+    lambda rows: (system(100)[0], np.random.default_rng(0).normal(size=(rows, 100))),
     lambda pm, cov, x: (
-        pm.logp(pm.MvNormal.dist(cov=cov), x.T).eval(),
-        pm.draw(pm.MvNormal.dist(cov=cov), x.shape[1], random_seed=0),
+        pm.logp(pm.MvNormal.dist(cov=cov), x).eval(),
+        pm.draw(pm.MvNormal.dist(cov=cov), len(x), random_seed=0),
     ),
     "SciPy",
     lambda scipy, cov, x: (
-        scipy.stats.multivariate_normal(cov=cov).logpdf(x.T),
-        np.random.default_rng(0).multivariate_normal(
-            0 * cov[0], cov, x.shape[1], method="cholesky"
-        ),
+        scipy.stats.multivariate_normal(cov=cov).logpdf(x),
+        np.random.default_rng(0).multivariate_normal(0 * cov[0], cov, len(x), method="cholesky"),
     ),
 )
 

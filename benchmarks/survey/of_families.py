@@ -12,9 +12,10 @@ def by_likelihood(name, largest, simulate, stan, observe):
         return data | {"y": simulate(rng, eta)}
 
     kind = "array[N] int" if data_of(1)["y"].dtype == int else "vector[N]"
+    # Without a floor on s, Stan's truncated normal loses chains to rounding.
     code = f"""
 data {{ int N, K; matrix[N, K] X; {kind} y; }}
-parameters {{ vector[K] b; real<lower=0> s; }}
+parameters {{ vector[K] b; real<lower=0.1> s; }}
 model {{ vector[N] eta = X * b; b ~ std_normal(); s ~ lognormal(0, 1); {stan} }}"""
 
     @fit(name, (100, largest // 10, largest), "rows", data_of, "b s", code)
@@ -63,7 +64,7 @@ by_likelihood(
     "truncated normal",
     5000,
     lambda rng, eta: abs(rng.normal(eta) + 1) - 1,
-    "y ~ normal(eta, s); target += -normal_lccdf(-1 | eta, s);",
+    "y ~ normal(eta, s); target += -normal_lcdf(eta | -1, s);",
     lambda pm, eta, s, y: pm.TruncatedNormal("y", eta, s, lower=-1, observed=y),
 )
 by_likelihood(
@@ -107,7 +108,7 @@ def tallies(rows):
 
 @fit(
     "Dirichlet–multinomial",
-    (20, 100, 1000),
+    (10, 20, 200),
     "rows",
     tallies,
     "a",
@@ -127,7 +128,7 @@ def clusters(rows):
 
 @fit(
     "mixture of 4 normals",
-    (100, 300, 3000),
+    (50, 100, 1000),
     "rows",
     clusters,
     "mu s w",
@@ -214,9 +215,10 @@ def by_loop(pm, d):
     """
 data { int N; vector[N] y; }
 parameters { vector[2] mu; real<lower=0, upper=1> stay; }
-model { matrix[2, N] fits; mu ~ normal([-2, 2]', 0.5);
-        for (k in 1:2) fits[k] = -0.5 * square(y - mu[k])';
-        target += hmm_marginal(fits, [[stay, 1 - stay], [1 - stay, stay]], [0.5, 0.5]'); }""",
+model { vector[2] logs = zeros_vector(2), moves = log([stay, 1 - stay]'); mu ~ normal([-2, 2]', 0.5);
+        for (t in 1:N) logs = [log_sum_exp(logs + moves), log_sum_exp(logs + reverse(moves))]'
+                              - 0.5 * square(y[t] - mu);
+        target += log_sum_exp(logs); }""",
 )
 def forward_algorithm(pm, d):
     mu, stay = pm.Normal("mu", [-2, 2], 0.5), pm.Uniform("stay")

@@ -59,6 +59,14 @@ def test_many_fixed_values_go_through_machine_code():
     np.testing.assert_allclose(dist.icdf(x / 31).eval(), exact.ppf(x / 31), 1e-9)
 
 
+@pytest.mark.parametrize("family", [pm.Gamma, pm.InverseGamma, pm.Beta])
+def test_a_negative_sigma_has_no_density_although_only_its_square_is_used(family):
+    with pm.Model() as model:
+        family("y", mu=0.5, sigma=pm.Flat("sigma"), observed=0.4)
+    assert np.isfinite(model.logp_and_grad({"sigma": 0.1})[0])
+    assert model.logp_and_grad({"sigma": -0.1})[0] == -np.inf
+
+
 def choose(n, k):
     return lg(n + 1) - lg(k + 1) - lg(n - k + 1)
 

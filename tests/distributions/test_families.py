@@ -177,6 +177,8 @@ SCALARS = [
         lambda alpha: pm.Censored.dist(pm.Gamma.dist(alpha, 2), 0.5, 2), atoms=(0.5, 2)),
     Row("Mixture", {"w": [0.3, 0.7], "lam": 2.0}, hurdle(0.7, st.expon(0, 0.5)), (900,),
         lambda w, lam: pm.Mixture.dist(w, [pm.DiracDelta.dist(0.0), pm.Exponential.dist(lam)]), atoms=(0,)),
+    Row("Mixture", {"w": [0.3, 0.2, 0.5], "lam": 2.0}, lambda x: np.where(x == 1, np.log(0.3 + 0.2 * np.exp(-2)), st.expon(0, 0.5).logpdf(x) + np.log(0.5 + 0.2 * (x < 1))), (900,),
+        lambda w, lam: pm.Mixture.dist(w, [pm.DiracDelta.dist(1.0), pm.Censored.dist(pm.Exponential.dist(lam), None, 1), pm.Exponential.dist(lam)]), atoms=(1,)),
     Row("HurdleGamma", {"psi": 0.7, "alpha": 2.5, "beta": 2.0}, hurdle(0.7, GAMMA), (900,), atoms=(0,)),
     Row("HurdleLogNormal", {"psi": 0.7, "mu": 0.0, "sigma": 0.7}, hurdle(0.7, st.lognorm(0.7)), (1e15,), atoms=(0,)),
     Row("CustomDist", {"mu": 1.0, "sigma": 2.0}, st.norm(1, 2), (-60, 60),

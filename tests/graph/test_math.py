@@ -131,6 +131,11 @@ def test_the_equals_sign_compares_elements():
         bool(w == 2)
 
 
+def test_a_third_argument_is_refused_where_numpy_would_write_to_it():
+    with pytest.raises(TypeError, match=r"maximum takes the arguments \(a, b\)"):
+        mw.maximum(placeholder("x"), 0, 1)
+
+
 def test_dimshuffle():
     x = mw.as_tensor(MATRIX[:2, None])
     np.testing.assert_array_equal(

@@ -107,6 +107,10 @@ class Distribution:
         """Whether single values have positive probability, although the rest has a density."""
         return False
 
+    def is_atom(self, x: Node) -> Node:
+        """Whether each value is one of those, so that its `log_density` is a log probability."""
+        return as_node(False)
+
     def log_density(self, x: Node) -> Node:
         raise NotImplementedError
 

@@ -15,7 +15,7 @@ from mixwell.distributions.domains import (
     real,
     unit_interval,
 )
-from mixwell.distributions.gamma import TINY, moments_given
+from mixwell.distributions.gamma import TINY, deviation, moments_given
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
 from mixwell.graph.incomplete import both_tails, log_beta_tails
@@ -78,7 +78,7 @@ class Beta(Distribution):
         if moments_given(alpha, beta, mu, sigma if nu is None else nu):
             mu = checked(mu, unit_interval, "mu")
             if one_of(sigma=sigma, nu=nu) == "sigma":
-                nu = mu * (1.0 - mu) / mw.square(checked(sigma, positive, "sigma")) - 1.0
+                nu = mu * (1.0 - mu) / mw.square(deviation(sigma)) - 1.0
             alpha, beta = mu * nu, (1.0 - mu) * nu
         super().__init__(alpha=alpha, beta=beta)
 

@@ -279,6 +279,9 @@ class DiracDelta(Distribution):
     def has_atoms(self) -> bool:
         return not self.is_whole
 
+    def is_atom(self, x: Node) -> Node:
+        return mw.eq(x, self.c)
+
     def log_density(self, x: Node) -> Node:
         return mw.zeros(x.shape)
 

@@ -153,6 +153,9 @@ class CustomDist(Distribution):
     def has_atoms(self) -> bool:
         return "inner" in self.params and self.inner.has_atoms
 
+    def is_atom(self, x: Node) -> Node:
+        return self.inner.is_atom(x) if self.has_atoms else super().is_atom(x)
+
     def _call(self, function: Callable[..., Any], x: Node) -> Node:
         arguments = [x, *[getattr(self, name) for name in self.kinds]]
         current = {leaf: getattr(self, name) for name, leaf in self.captured.items()}

@@ -24,6 +24,12 @@ def moments_given(alpha: Any, beta: Any, mu: Any, sigma: Any) -> bool:
     return True
 
 
+def deviation(sigma: Any) -> Node:
+    """A standard deviation that is about to be squared, which would hide that it is negative."""
+    sigma = checked(sigma, positive, "sigma")
+    return mw.where(positive.contains(sigma), sigma, np.nan)
+
+
 def draw_log_gamma(rng: np.random.Generator, a: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """The logarithms of gamma variates, which themselves underflow for a small shape."""
     return np.log(rng.standard_gamma(a + 1, size)) - rng.standard_exponential(size) / a
@@ -60,7 +66,7 @@ class Gamma(Distribution):
         self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None
     ) -> None:
         if moments_given(alpha, beta, mu, sigma):
-            mu, sigma = checked(mu, positive, "mu"), checked(sigma, positive, "sigma")
+            mu, sigma = checked(mu, positive, "mu"), deviation(sigma)
             alpha, beta = mw.square(mu / sigma), mu / mw.square(sigma)
         super().__init__(alpha=alpha, beta=beta)
 
@@ -94,7 +100,7 @@ class InverseGamma(Distribution):
         self, alpha: Any = None, beta: Any = None, mu: Any = None, sigma: Any = None
     ) -> None:
         if moments_given(alpha, beta, mu, sigma):
-            mu, sigma = checked(mu, positive, "mu"), checked(sigma, positive, "sigma")
+            mu, sigma = checked(mu, positive, "mu"), deviation(sigma)
             alpha = 2.0 + mw.square(mu / sigma)
             beta = mu * (alpha - 1.0)
         super().__init__(alpha=alpha, beta=1.0 if beta is None else beta)

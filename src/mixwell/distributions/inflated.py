@@ -57,6 +57,9 @@ class _Hurdle(_ZeroInflated):
     def has_atoms(self) -> bool:
         return not self.base.is_discrete
 
+    def is_atom(self, x: Node) -> Node:
+        return mw.eq(x, 0)
+
     def from_latents(self, latent: Callable[[str, Distribution], Node]) -> Node:
         return latent("nonzero", Bernoulli(self.psi)) * latent("positive", self.base)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.distributions.base import Distribution, nested, smaller_tail
-from mixwell.distributions.counts import DiracDelta, draw_category, probabilities
+from mixwell.distributions.counts import draw_category, probabilities
 from mixwell.distributions.domains import (
     Domain,
     between,
@@ -104,18 +104,20 @@ class Mixture(Distribution):
         terms = [term(part, x) + log_w[..., i] for i, part in enumerate(self.components())]
         return reduce(mw.logaddexp, terms)
 
-    def log_density(self, x: Node) -> Node:
-        spikes = [part for part in self._parts() if isinstance(part, DiracDelta) and part.has_atoms]
-        if not spikes or "stacked" in self.params:
-            return self._mixed(x, Distribution.log_density_anywhere)
-        # At a point mass, no density counts for anything.
-        elsewhere = reduce(mw.logical_and, [mw.neq(x, spike.c) for spike in spikes])
+    def _log_mass_of_atom(self, x: Node) -> Node:
         return self._mixed(
-            x,
-            lambda part, x: mw.where(
-                elsewhere | (part in spikes), part.log_density_anywhere(x), -inf
-            ),
+            x, lambda part, x: mw.where(part.is_atom(x), part.log_density_anywhere(x), -inf)
         )
+
+    def is_atom(self, x: Node) -> Node:
+        return self._log_mass_of_atom(x) > -inf
+
+    def log_density(self, x: Node) -> Node:
+        density = self._mixed(x, Distribution.log_density_anywhere)
+        if self.is_discrete or not self.has_atoms:
+            return density
+        # At a point mass, no density counts for anything.
+        return mw.where(self.is_atom(x), self._log_mass_of_atom(x), density)
 
     def log_tails(self, x: Node) -> tuple[Node, Node]:
         below = self._mixed(x, lambda part, x: part.log_tails_anywhere(x)[0])

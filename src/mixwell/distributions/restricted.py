@@ -91,6 +91,9 @@ class Truncated(_Restricted):
     def has_atoms(self) -> bool:
         return self.base.has_atoms
 
+    def is_atom(self, x: Node) -> Node:
+        return self.base.is_atom(x)
+
     def relations(self) -> dict[str, Node]:
         lower, upper = self._limits()
         holds = lower <= upper if self.is_discrete else lower < upper
@@ -187,6 +190,9 @@ class Censored(_Restricted):
 
     def from_latents(self, latent: Callable[[str, Distribution], Node]) -> Node:
         return mw.clip(latent("uncensored", self.base), self.lower, self.upper)
+
+    def is_atom(self, x: Node) -> Node:
+        return mw.eq(x, self.lower) | mw.eq(x, self.upper) | self.base.is_atom(x)
 
     def _log_mass_at_lower(self) -> Node:
         return self.base.log_tails_anywhere(self.lower)[0]

@@ -47,6 +47,11 @@ def define(
 ) -> Op:
     """Add an element-wise operation to the table. One without adjoints is a NumPy ufunc."""
 
+    def shape(args: Sequence[Node], _: Any) -> Shape:
+        if len(args) != op.elementwise:
+            raise TypeError(f"{name} takes the arguments ({arguments}), but got {len(args)}")
+        return broadcast_shapes(*[arg.lengths for arg in args])
+
     def pullback(node: Node, g: Node, wanted: Sequence[bool]) -> list[Node | None]:
         return [
             adjoint(g, node, *node.args) if adjoint and want else None
@@ -55,7 +60,7 @@ def define(
 
     op = Op(
         name,
-        lambda args, _: broadcast_shapes(*[arg.lengths for arg in args]),
+        shape,
         lambda _, *arrays: np.asarray(value(*arrays), np.float64),
         pullback if adjoints else None,
         kind,

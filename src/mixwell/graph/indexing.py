@@ -40,6 +40,9 @@ from mixwell.graph.shapes import (
 def _checked_value(node: Node, index: np.ndarray, size: np.ndarray) -> np.ndarray:
     name, fixed = node.attrs
     n = int(size.item())
+    whole = node.args[0].kind != "float"
+    if whole and index.size and index.min() >= 0 and index.max() < n:
+        return index
     is_array = index.ndim > 1
     outside = (index < (-n if fixed else 0)) | (index >= n) | (index != np.floor(index))
     bad = outside | (is_array & (index == -1))

@@ -130,6 +130,13 @@ class Node(Operators):
         """Whether this is the scalar constant `number`."""
         return self.value is not None and not self.lengths and self.value.item() == number
 
+    def __deepcopy__(self, _: Any) -> Node:
+        if self.resizable:
+            raise TypeError(
+                "a copy would share its pm.Data with the original: build the model again"
+            )
+        return self
+
     def __repr__(self) -> str:
         if self.value is not None and not self.lengths:
             return repr(self.value.astype(self.dtype).item())
@@ -303,7 +310,8 @@ def _constant(value: np.ndarray, kind: Kind, owned: bool) -> Node:
 def constant(value: Any, kind: Kind | None = None) -> Node:
     """A node that holds a private copy of `value`."""
     array, natural_kind = float_array(value)
-    return _constant(array, kind or natural_kind, owned=False)
+    converted = isinstance(value, np.ndarray) and natural_kind != "float"
+    return _constant(array, kind or natural_kind, owned=converted)
 
 
 @lru_cache(maxsize=1024, typed=True)
