@@ -80,6 +80,14 @@ def change_point(y):
     pm.Poisson("y", pm.math.where(np.arange(5) < switch, early, late), observed=y)
 
 
+@case("first: exact draw over 20 values, by running sums", "second: exact draw over 20 values")
+@case("first, second: exact draw", blocks=[["first", "second"]])
+def two_change_points(y):
+    first, t = pm.DiscreteUniform("first", 0, 19), np.arange(0, 20, 4)
+    second = pm.DiscreteUniform("second", first, 19)
+    pm.Normal("y", pm.Normal("mu", 0, 1, shape=3)[1 * (t >= first) + (t >= second)], 1, observed=y)
+
+
 @case("share: beta", "p: beta", "z: enumeration of 2 values, all elements in one pass")
 @case("z: enumeration of 2 values from running statistics", collapse=["share", "p"])
 def occupancy(y):
@@ -142,7 +150,8 @@ def proportions(y):
     pm.Categorical("y", p[[0, 1, 1, 0, 1, 1]], observed=y)
 
 
-@case("P: dirichlet", "z: enumeration of 2 values, in 2 passes")
+@case("P: dirichlet", "z: exact draw by the forward algorithm")
+@case("z: enumeration of 2 values, in 2 passes", blocks=False)
 @case("z: enumeration of 2 values, one element at a time", collapse="P")
 def hidden_chain(y):
     z = pm.DiscreteMarkovChain("z", pm.Dirichlet("P", [[3.0, 1], [1, 2]]), shape=5)

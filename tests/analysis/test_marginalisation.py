@@ -7,6 +7,7 @@ from enumeration import assert_agrees_with_enumeration
 import mixwell as pm
 from mixwell.analysis.marginalisation import marginalised
 from mixwell.analysis.switches import without
+from mixwell.graph import gradient
 
 mw = pm.math
 
@@ -82,6 +83,14 @@ def left_to_right_chain(r):
     pm.Normal("y", z, 0.02, observed=r.normal([0, 1, 1, 0, 0, 0.501], 1e-4))
 
 
+def survival(r):
+    """The dead stay dead, and aren't seen."""
+    alive, p = pm.Beta("alive", 2, 2), pm.Beta("p", 2, 2)
+    P = mw.stack([np.array([1.0, 0]), mw.stack([1 - alive, alive])])
+    z = pm.DiscreteMarkovChain("z", P, init_dist=pm.Categorical.dist([0, 1]), shape=(2, 5))
+    pm.Bernoulli("y", z * p, observed=r.random((2, 5)) < 0.3)
+
+
 def chain_by_a_potential(r):
     z, P = pm.DiscreteUniform("z", 0, 2, shape=6), pm.Dirichlet("P", np.ones((3, 3)))
     pm.Potential("moves", mw.log(P[z[:-1], z[1:]]).sum() + 0.3 * z[0])
@@ -142,7 +151,7 @@ def recurrence(r):
 
 MODELS = [
     mixture, multivariate_mixture, labels_of_groups, occupancy, counts_with_their_own_bounds,
-    change_point, two_change_points, markov_chain, panel_of_chains, left_to_right_chain,
+    change_point, two_change_points, markov_chain, panel_of_chains, left_to_right_chain, survival,
     chain_by_a_potential, chain_with_covariates, chain_in_a_loop, second_order_chain,
     chain_with_outliers, random_graph, inclusion, spike_and_slab, missing_outcomes, recurrence,
 ]  # fmt: skip
@@ -189,3 +198,13 @@ def test_priors_can_be_kept_and_the_pass_switched_off():
     joint = model.freeze()
     assert marginalised(joint, keep_priors=True).unknowns == joint.unknowns
     assert marginalised(without(joint, "marginalisation")).unknowns == joint.unknowns
+
+
+def test_a_chain_refuses_second_derivatives():
+    with pm.Model() as model:
+        panel_of_chains(np.random.default_rng(0))
+    summed = marginalised(model.freeze())
+    nodes = [unknown.node for unknown in summed.unknowns]
+    slope = gradient(summed.factors[0].total(), nodes)[1]
+    with pytest.raises(ValueError, match="no second derivatives"):
+        gradient(slope[0], nodes)

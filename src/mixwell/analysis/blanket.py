@@ -159,19 +159,39 @@ def _log_density(factor: Factor, textbook: bool) -> Node:
     return factor.elementwise()
 
 
+def support_ranges(unknowns: Iterable[Unknown]) -> dict[Node, Range]:
+    """For each unknown, an interval that holds all its elements, whatever its parents are."""
+    known: dict[Node, Range] = {}
+    for unknown in unknowns:
+        support = unknown.prior.support
+        known[unknown.node] = (
+            -inf if support.lower is None else bounds(as_node(support.lower), known)[0],
+            inf if support.upper is None else bounds(as_node(support.upper), known)[1],
+        )
+    return known
+
+
+def connected(unknowns: Sequence[Unknown], links: Iterable[Iterable[Node]]) -> list[list[Unknown]]:
+    """The unknowns in groups, with those together that are in one of the links."""
+    group = {unknown.node: {unknown.node} for unknown in unknowns}
+    for link in links:
+        touched = sorted([group[leaf] for leaf in link if leaf in group], key=len)
+        for smaller in touched[:-1]:
+            touched[-1] |= smaller
+            group.update(dict.fromkeys(smaller, touched[-1]))
+    found: dict[int, list[Unknown]] = defaultdict(list)
+    for unknown in unknowns:
+        found[id(group[unknown.node])].append(unknown)
+    return list(found.values())
+
+
 class Blankets:
     """A joint's factors, by the unknowns that they bear on. `beta` tempers those that aren't priors."""
 
     def __init__(self, joint: Joint, beta: Node = ONE) -> None:
         self.beta, self.unknowns = beta, {unknown.node: unknown for unknown in joint.unknowns}
         self.priors = {unknown.node: unknown.prior_factor() for unknown in joint.unknowns}
-        self.ranges: dict[Node, Range] = {}
-        for unknown in joint.unknowns:
-            support = unknown.prior.support
-            self.ranges[unknown.node] = (
-                -inf if support.lower is None else self.bounds(support.lower)[0],
-                inf if support.upper is None else self.bounds(support.upper)[1],
-            )
+        self.ranges = support_ranges(joint.unknowns)
         self._terms: dict[tuple[Factor, bool, bool], list[Term]] = {}
         self._bearing: dict[Node, list[Factor]] = defaultdict(list)
         for factor in [*self.priors.values(), *joint.factors]:

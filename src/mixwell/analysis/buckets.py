@@ -77,6 +77,9 @@ def _order(counts: list[int], varies: dict[Scope, bool]) -> tuple[list[int], int
 class Buckets:
     """Of a vector `leaf`, whose elements take `counts` values from `lowest` up."""
 
+    # No element has weights of its own, as a layer does.
+    unary = None
+
     def __init__(
         self, leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
     ) -> None:
@@ -137,6 +140,9 @@ class Buckets:
             yield _Table(
                 tuple(scope), logs, positions[tuple(own.get(a, 0) for a in range(len(lengths)))]
             )
+
+    def describe(self) -> str:
+        return f"one element at a time, in tables of {self.size} values"
 
     def log_totals(self) -> Node:
         return self._total

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.analysis.blanket import Blankets, Sites, Term
+from mixwell.analysis.blanket import Blankets, Sites, Term, connected
 from mixwell.analysis.conjugacy import Conjugate, Share, power_conditional, wishart_conditional
 from mixwell.analysis.dependence import Dependence
 from mixwell.analysis.gaussian import Gaussian
 from mixwell.analysis.linear import NotLinearError
 from mixwell.errors import ModelError
-from mixwell.graph import Node, placeholder
+from mixwell.graph import Node, placeholder, placeholders
 from mixwell.model import Unknown
 
 Conditional = Conjugate | Gaussian
@@ -53,13 +53,8 @@ def _integrable(blankets: Blankets, group: list[Unknown]) -> Conditional:
 
 def collapsed_groups(blankets: Blankets, unknowns: Sequence[Unknown]) -> list[Conditional]:
     """Unknowns that share a factor are integrated out together."""
-    groups: list[list[Unknown]] = []
-    for unknown in unknowns:
-        own = set(blankets.factors([unknown]))
-        touching = [group for group in groups if own.intersection(blankets.factors(group))]
-        groups = [group for group in groups if group not in touching]
-        groups.append([*[member for group in touching for member in group], unknown])
-    return [_integrable(blankets, group) for group in groups]
+    links = [placeholders(factor.nodes()) for factor in blankets.factors(unknowns)]
+    return [_integrable(blankets, group) for group in connected(unknowns, links)]
 
 
 def _other_terms(blankets: Blankets, unknown: Unknown, groups: Sequence[Conditional]) -> list[Term]:

@@ -123,7 +123,7 @@ def _fixed_at(bound: object, number: float) -> bool:
     return value is not None and bool((value == number).all())
 
 
-def _share(term: Term, form: Form, row: Node, *amounts: Node | float) -> Share:
+def _share(term: Term, row: Node, *amounts: Node | float) -> Share:
     shape = term.value.shape
     weighted = [mw.weighted(term.weight, amount) for amount in amounts]
     return Share(shape, row, [padded_axes(amount, len(shape)) for amount in weighted])
@@ -134,7 +134,7 @@ class Expansion:
 
     def __init__(self, blankets: Blankets, leaf: Node, terms: Iterable[Term]) -> None:
         self.leaf, depends = leaf, depending_on([leaf])
-        self.powers = Powers(leaf, depends, blankets.bounds)
+        self.powers = Powers(leaf, blankets.bounds)
         self.free: list[Term] = []
         self.tests: list[Term] = []
         self.formless: list[Term] = []
@@ -208,7 +208,7 @@ def power_conditional(blankets: Blankets, unknown: Unknown) -> Conjugate | None:
         ]
         for term, form in found.forms:
             log, power = (form.coefficients.get(basis, constant(0.0)) for basis in (LOG, exponent))
-            shares.append(_share(term, form, form.element, log / exponent, -power))
+            shares.append(_share(term, form.element, log / exponent, -power))
         return GammaConditional([unknown], leaf.size, shares, factors, found.remainder, exponent)
 
     if not others <= ({LOG_COMPLEMENT} if on_unit else set()):
@@ -219,7 +219,7 @@ def power_conditional(blankets: Blankets, unknown: Unknown) -> Conjugate | None:
         for side, basis in enumerate((LOG, LOG_COMPLEMENT)):
             if basis in form.coefficients:
                 cell = mw.maximum(2 * form.element + side, NOTHING) if on_unit else form.element
-                shares.append(_share(term, form, cell, form.coefficients[basis]))
+                shares.append(_share(term, cell, form.coefficients[basis]))
     family = BetaConditional if on_unit else DirichletConditional
     return family(
         [unknown], cells, shares, factors, found.remainder, 2 if on_unit else leaf.shape[-1]
@@ -278,7 +278,7 @@ def _scaled_precision(
 ) -> tuple[Node, Node, float] | None:
     """The row, c and k, where a normal distribution's precision is c times that row to the power k."""
     if type(distribution) is FAMILIES["Normal"]:
-        form = powers(distribution.sigma) if leaf in placeholders([distribution.sigma]) else None
+        form = powers(distribution.sigma)
         if form is None or (monomial := form.monomial) is None:
             return None
         return form.element, monomial[1] ** -2.0, -2 * monomial[0]
@@ -331,10 +331,7 @@ def wishart_conditional(
         padded = [padded_axes(x, len(over) + k) for x, k in zip(amounts, (0, 0, 1, 2), strict=True)]
         return Share(over, row, padded)
 
-    factors, powers = (
-        blankets.factors(unknowns),
-        Powers(leaf, depending_on([leaf]), blankets.bounds),
-    )
+    factors, powers = blankets.factors(unknowns), Powers(leaf, blankets.bounds)
     shares = [share(shape, numbered(shape), freedom, constant(0.0), mw.zeros(n), spread)]
     remainder = [Term(mw.broadcast_to(log_constant, shape))]
     # Sums of squares about a point near the data keep their digits.

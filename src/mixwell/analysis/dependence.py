@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +35,7 @@ from mixwell.graph.shapes import (
 REARRANGING = (RESHAPE, BROADCAST, TRANSPOSE, SLICE, GATHER)
 ASSEMBLING = (CONCATENATE, PLACE, SCATTER)
 NOTHING = -1
+_Finding = TypeVar("_Finding")
 
 
 def too_wide(rows: int, width: int) -> bool:
@@ -42,6 +45,18 @@ def too_wide(rows: int, width: int) -> bool:
 
 def numbered(shape: Shape, first: int = 0) -> Node:
     return constant(first + np.arange(np.prod(shape, dtype=int)).reshape(shape))
+
+
+def numbered_together(leaves: Sequence[Node]) -> dict[Node, Reads]:
+    """What each leaf reads, which is itself, with their elements numbered in one sequence."""
+    firsts = accumulate([leaf.size for leaf in leaves], initial=0)
+    return {x: Reads(numbered((*x.shape, 1), n)) for x, n in zip(leaves, firsts, strict=False)}
+
+
+def unpacked(vector: Any, leaves: Sequence[Node]) -> dict[Node, Any]:
+    """Each leaf's part of an array or an expression that holds them in that sequence."""
+    ends = accumulate(leaf.size for leaf in leaves)
+    return {x: vector[n - x.size : n].reshape(x.shape) for x, n in zip(leaves, ends, strict=True)}
 
 
 def compact(array: Node) -> Node:
@@ -227,17 +242,27 @@ def products(node: Node) -> Node:
     return mw.sum(mw.expand_dims(a, -1) * mw.expand_dims(b, -3), -2)
 
 
+def propagated(
+    known: dict[Node, _Finding],
+    through: Callable[[Node, list[_Finding]], _Finding],
+    nothing: _Finding,
+    output: Node,
+) -> _Finding:
+    """Carry findings forward from the leaves in `known`, which keeps those made on the way.
+
+    `through` gives a node's from its arguments', unless all of those are `nothing`, which is false.
+    """
+    if output not in known:
+        for node in ancestors([output], stop=known.__contains__):
+            if node not in known:
+                parts = [known[arg] for arg in node.args]
+                known[node] = through(node, parts) if any(parts) else nothing
+    return known[output]
+
+
 def depending_on(leaves: Iterable[Node]) -> Callable[[Node], bool]:
     """A test of whether an expression depends on any of the leaves at all."""
-    known = dict.fromkeys(leaves, True)
-
-    def depends(output: Node) -> bool:
-        if output not in known:
-            for node in ancestors([output], stop=known.__contains__):
-                known.setdefault(node, any([known.get(arg) for arg in node.args]))
-        return known[output]
-
-    return depends
+    return partial(propagated, dict.fromkeys(leaves, True), lambda *_: True, False)
 
 
 class Dependence:
@@ -247,20 +272,11 @@ class Dependence:
     """
 
     def __init__(self, *leaves: Node) -> None:
-        self.size = 0
-        self._known: dict[Node, Reads | None] = {}
-        for leaf in leaves:
-            self._known[leaf] = Reads(numbered((*leaf.shape, 1), self.size))
-            self.size += leaf.size
+        self.size = sum(leaf.size for leaf in leaves)
+        self._known: dict[Node, Reads | None] = {**numbered_together(leaves)}
 
     def __call__(self, output: Node) -> Reads | None:
-        known = self._known
-        if output not in known:
-            for node in ancestors([output], stop=known.__contains__):
-                if node not in known:
-                    parts = [known[arg] for arg in node.args]
-                    known[node] = self._through(node, parts) if any(parts) else None
-        return known[output]
+        return propagated(self._known, self._through, None, output)
 
     def _through(self, node: Node, parts: list[Reads | None]) -> Reads | None:
         op, present = node.op, [part for part in parts if part]

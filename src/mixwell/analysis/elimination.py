@@ -164,11 +164,12 @@ class Elimination:
                 singles.append((term.values, np.where(spans, NOTHING, first)))
             if spans.any():
                 pairs.append((term.values, np.where(spans, first, NOTHING)))
-        self._unary = without_nan(self._unary_table(singles))
+        # The log weight of each layer's states, from the terms that read no other layer.
+        self.unary = without_nan(self._unary_table(singles))
         self.chain = None
         if pairs:
             pair = without_nan(self._pair_table(pairs))
-            self.chain = HiddenChain(self._unary.T, pair.T, layers.joined)
+            self.chain = HiddenChain(self.unary.T, pair.T, layers.joined)
 
     def _tables(self, state: np.ndarray) -> Tables:
         """`state` has the state of each element's layer in each case."""
@@ -221,14 +222,26 @@ class Elimination:
             shared = shared + uses[0] * table.reshape((1, -1))
         return shared
 
+    def describe(self) -> str:
+        layers = self.layers
+        if self.chain:
+            chains = layers.count - int(layers.joined.sum())
+            steps = (
+                f"by the forward algorithm, over {layers.count} steps with {layers.states} states"
+            )
+            return steps + f" in {chains} chains" * (chains > 1)
+        if layers.count > 1:
+            return f"over {layers.states} values for each of {layers.count} independent parts"
+        return f"over {layers.states} values" + ", by running sums" * self.uses_running_sums
+
     def log_totals(self) -> Node:
         """Terms that add up to the logarithm of the sum."""
-        return self.chain.log_total() if self.chain else mw.logsumexp(self._unary, -1)
+        return self.chain.log_total() if self.chain else mw.logsumexp(self.unary, -1)
 
     def draw(self, uniforms: Node) -> Node:
         """The leaf, from one uniform variate for each layer."""
         layers = self.layers
-        state = self.chain.draw(uniforms) if self.chain else drawn_from(self._unary, uniforms)
+        state = self.chain.draw(uniforms) if self.chain else drawn_from(self.unary, uniforms)
         if not np.array_equal(layers.layer, np.arange(self._leaf.size)):
             state = state[layers.layer]
         if len(layers.digits) > 1:

@@ -18,7 +18,14 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.analysis.blanket import Blankets, Term, split
 from mixwell.analysis.conjugacy import Conjugate, Share
-from mixwell.analysis.dependence import NOTHING, compact, depending_on, padded_axes, summed_into
+from mixwell.analysis.dependence import (
+    NOTHING,
+    compact,
+    depending_on,
+    padded_axes,
+    summed_into,
+    unpacked,
+)
 from mixwell.analysis.envelope import Envelope, narrow_envelope
 from mixwell.analysis.linear import Linear, NotLinearError, Slopes, check_size, scalar_and_array
 from mixwell.distributions import FAMILIES, Distribution
@@ -313,11 +320,7 @@ class Gaussian:
         return mw.solve_triangular(root, half, lower=True, trans=1), mw.log(mw.diagonal(root))
 
     def means(self) -> list[Node]:
-        ends = np.cumsum([leaf.size for leaf in self.leaves])
-        return [
-            leaf + self._solved[0][end - leaf.size : end].reshape(leaf.shape)
-            for leaf, end in zip(self.leaves, ends, strict=True)
-        ]
+        return [leaf + step for leaf, step in unpacked(self._solved[0], self.leaves).items()]
 
     def terms_at(self, centres: Sequence[Node]) -> list[Term]:
         placed = Substitution(dict(zip(self.leaves, centres, strict=True)))

@@ -15,12 +15,15 @@ from mixwell.backends import matrices
 from mixwell.backends.ir import POINTER
 from mixwell.backends.memory import Array, Memory
 from mixwell.backends.nest import copy
+from mixwell.errors import ModelError
 from mixwell.graph import Node, Op
+from mixwell.graph.shapes import PLACE, ranges
 from mixwell.native import EntryPoint, doubles, integers, routine
 
-# Weights can be multiplied as they are if no move is less likely than this: whatever underflows
-# could then never have caught up. Otherwise the recursion works with logarithms.
-_RARE = 1e-60
+# Weights are multiplied as they are, unless one that underflows might later have mattered. It
+# couldn't if no move is less likely than the first of these. Where some moves are impossible instead,
+# as from dead to alive, a state's weight must be exactly 0 or stay above the second.
+_RARE, _FAINT = 1e-60, 1e-180
 _OPERANDS = 6
 
 
@@ -31,39 +34,46 @@ def _operand(job: int, number: int) -> tuple[Any, int]:
 
 
 @routine
-def _is_dense(job: int, states: int) -> bool:
-    pair, row = _operand(job, 3)
-    rare = 0
+def _count_moves(job: int, states: int) -> tuple[int, int]:
+    """How many are rare or impossible, and how many are impossible."""
+    (logs, log_row), (pair, row) = _operand(job, 1), _operand(job, 3)
+    rare = impossible = 0
     for move in range(states * states):
         for link in range(integers(job)[2]):
             rare += not pair[move * row + link] > _RARE
-    return rare == 0
+            impossible += logs[move * log_row + link] == -math.inf
+    return rare, impossible
 
 
 @routine
-def _filter(job: int, states: int, work: Any) -> float:
-    """Write each step's weights given the past and then given its own too, up to a factor."""
+def _plain_filter(job: int, states: int, work: Any) -> tuple[float, int]:
+    """Write each step's weights given the past and then given its own too, up to a factor.
+
+    Returns the log total, and the number of weights that are faint.
+    """
     steps, by_link = integers(job)[1], int(integers(job)[2] > 1)
     (unary, row), (pair, pair_row), joined = _operand(job, 2), _operand(job, 3), _operand(job, 4)[0]
-    log_total, total = 0.0, 1.0
+    (logs, log_row), log_total, total, faint = _operand(job, 0), 0.0, 1.0, 0
     for t in range(steps):
         at, scale = 2 * states * t, 1.0
         follows = t > 0 and joined[t - 1] != 0
         if not (follows and _RARE < total < 1 / _RARE):
-            log_total, scale = log_total + math.log(total), 1 / total
+            log_total, scale = log_total + math.log(total), 1 / total if follows else 1.0
         total = 0.0
         for j in range(states):
             before = 0.0 if follows else 1.0
             if follows:
                 for i in range(states):
-                    before += (
-                        work[at - states + i]
-                        * pair[(i * states + j) * pair_row + by_link * (t - 1)]
-                    )
-            weight = before * (unary[j * row + t] * (scale if follows else 1.0))
+                    move = pair[(i * states + j) * pair_row + by_link * (t - 1)]
+                    before += work[at - states + i] * move
+            own = unary[j * row + t]
+            weight = before * (own * scale)
             work[at + j], work[at + states + j] = before, weight
             total += weight
-    return log_total + math.log(total)
+            faint += (
+                (min(weight, own) < _FAINT) & (before > 0) & (logs[j * log_row + t] > -math.inf)
+            )
+    return log_total + math.log(total), faint
 
 
 @routine
@@ -88,6 +98,17 @@ def _log_filter(job: int, states: int, work: Any) -> float:
 
 
 @routine
+def _filter(job: int, states: int, work: Any) -> tuple[float, bool]:
+    """The log total, and whether the weights that are written are plain rather than logarithms."""
+    rare, impossible = _count_moves(job, states)
+    if rare == impossible:
+        log_total, faint = _plain_filter(job, states, work)
+        if not rare or (not faint and log_total > -math.inf):
+            return log_total, True
+    return _log_filter(job, states, work), False
+
+
+@routine
 def _log_sum(a: float, b: float) -> float:
     high, low = max(a, b), min(a, b)
     return high + math.log1p(math.exp(low - high)) if low > high - 40 else high
@@ -102,9 +123,9 @@ def _log_sum_of(work: Any, first: int, count: int) -> float:
 
 
 @routine
-def _last_chance(work: Any, at: int, states: int, state: int, dense: bool) -> float:
+def _last_chance(work: Any, at: int, states: int, state: int, plain: bool) -> float:
     """Of a state at the end of a chain."""
-    if not dense:
+    if not plain:
         return math.exp(work[at + state] - _log_sum_of(work, at, states))
     total = 0.0
     for i in range(states):
@@ -113,19 +134,20 @@ def _last_chance(work: Any, at: int, states: int, state: int, dense: bool) -> fl
 
 
 @routine
-def _chance_before(weight: float, move: float, total: float, dense: bool) -> float:
+def _chance_before(weight: float, move: float, total: float, plain: bool) -> float:
     """Of a state given the next one, from its weight, that of the move, and the sum over states."""
-    if dense:
-        return weight * move * (1 / total)
+    if plain:
+        return weight * move * (1 / total if total > 0 else 0.0)
     return math.exp(weight + move - total) if weight + move > total - 700 else 0.0
 
 
-@routine
-def _smooth(job: int, states: int, out: Any, work: Any, dense: bool) -> None:
+@EntryPoint
+def _marginals(job: int, result: int, scratch: int) -> int:
     """Write the log total, then its derivatives: the chance of each state and of each move."""
-    steps, links = integers(job)[1], integers(job)[2]
-    (pair, pair_row), joined = _operand(job, 3 if dense else 1), _operand(job, 4)[0]
-    out[0] = _filter(job, states, work) if dense else _log_filter(job, states, work)
+    states, steps, links = integers(job)[0], integers(job)[1], integers(job)[2]
+    out, work = doubles(result), doubles(scratch)
+    out[0], plain = _filter(job, states, work)
+    (pair, pair_row), joined = _operand(job, 3 if plain else 1), _operand(job, 4)[0]
     moves = 1 + states * steps
     for i in range(states * states * links):
         out[moves + i] = 0.0
@@ -133,23 +155,17 @@ def _smooth(job: int, states: int, out: Any, work: Any, dense: bool) -> None:
         at, link = (2 * t + 1) * states, t if links > 1 else 0
         if t == steps - 1 or not joined[t]:
             for i in range(states):
-                out[1 + i * steps + t] = _last_chance(work, at, states, i, dense)
+                out[1 + i * steps + t] = _last_chance(work, at, states, i, plain)
             continue
         for i in range(states):
             total = 0.0
             for j in range(states):
                 move = pair[(i * states + j) * pair_row + link]
-                both = _chance_before(work[at + i], move, work[at + states + j], dense)
+                both = _chance_before(work[at + i], move, work[at + states + j], plain)
                 both *= out[2 + j * steps + t]
                 out[moves + (i * states + j) * links + link] += both
                 total += both
             out[1 + i * steps + t] = total
-
-
-@EntryPoint
-def _marginals(job: int, result: int, scratch: int) -> int:
-    states, out, work = integers(job)[0], doubles(result), doubles(scratch)
-    _smooth(job, states, out, work, _is_dense(job, states))
     return 0
 
 
@@ -157,18 +173,18 @@ def _marginals(job: int, result: int, scratch: int) -> int:
 def _draw(job: int, result: int, scratch: int) -> int:
     """Filter forwards, then sample backwards."""
     states, steps, links = integers(job)[0], integers(job)[1], integers(job)[2]
-    out, work, dense = doubles(result), doubles(scratch), _is_dense(job, states)
-    (pair, pair_row), joined = _operand(job, 3 if dense else 1), _operand(job, 4)[0]
-    _filter(job, states, work) if dense else _log_filter(job, states, work)
+    out, work = doubles(result), doubles(scratch)
+    plain = _filter(job, states, work)[1]
+    (pair, pair_row), joined = _operand(job, 3 if plain else 1), _operand(job, 4)[0]
     following = 0
     for t in range(steps - 1, -1, -1):
         at, left, chosen = (2 * t + 1) * states, _operand(job, 5)[0][t], 0
         for i in range(states):
             if t == steps - 1 or not joined[t]:
-                chance = _last_chance(work, at, states, i, dense)
+                chance = _last_chance(work, at, states, i, plain)
             else:
                 move = pair[(i * states + following) * pair_row + (t if links > 1 else 0)]
-                chance = _chance_before(work[at + i], move, work[at + states + following], dense)
+                chance = _chance_before(work[at + i], move, work[at + states + following], plain)
             chosen = i if (left > 0) & (chance > 0) else chosen
             left -= chance
         out[t] = following = chosen
@@ -209,7 +225,16 @@ def _define(name: str, entry: EntryPoint, size: Any, **options: Any) -> Op:
 
 
 def _total_pullback(node: Node, g: Node, _: Any) -> list[Node | None]:
-    """Only the first element, the log total, is ever used outside a gradient."""
+    """Of the first element, the log total. The others are used only by its gradient."""
+    if g.value is not None:
+        of_total = not g.value[0, 1:].any()
+    else:
+        of_total = g.op is PLACE and all(ranges(at, g.shape)[1] == range(1) for at in g.attrs[1])
+    if not of_total:
+        raise ModelError(
+            "a hidden chain that is summed out has no second derivatives: "
+            'pass disable="marginalisation"'
+        )
     unary, pair = node.args[:2]
     chances = node[0, 1 : 1 + unary.size].reshape(unary.shape)
     return [g[0, 0] * chances, g[0, 0] * node[0, 1 + unary.size :].reshape(pair.shape)]

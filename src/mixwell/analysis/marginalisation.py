@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from mixwell.analysis.blanket import Term
-from mixwell.analysis.buckets import MOST_ELEMENTS, Buckets
-from mixwell.analysis.elimination import Elimination
+from mixwell.analysis.blanket import Term, connected
+from mixwell.analysis.summation import Summation, finite_limits
 from mixwell.analysis.tables import IntractableError
 from mixwell.distributions import Distribution
 from mixwell.distributions.domains import Domain, one_distribution
-from mixwell.errors import IndexRangeError
-from mixwell.graph import Node, Substitution, as_node, constant, placeholder, placeholders
-from mixwell.graph.bounds import Range, bounds
+from mixwell.graph import Node, Substitution, as_node, constant, placeholders
 from mixwell.model import Factor, Joint, Unknown
 
 # Each discrete element that is left behind takes several evaluations of a sum that it bears on.
 _MOST_LEFT_BEHIND = 50
-# Up to this many combinations of a layer's elements are simply listed.
-_FEW_CASES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +25,13 @@ class Marginal(Joint):
     """A joint whose outputs depend on `noise` too: arrays of independent uniforms on (0, 1)."""
 
     noise: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Factor):
+    """Stands for unknowns that are summed out. `options` has the log weight of each part's states."""
+
+    options: Node | None = None
 
 
 def noise_of(joint: Joint) -> tuple[Node, ...]:
@@ -66,27 +67,6 @@ class _Absorbed(Distribution):
         return self.like.draw(rng, size)
 
 
-def _finite_ranges(joint: Joint) -> dict[Node, tuple[np.ndarray, np.ndarray]]:
-    """The least and greatest value of each element of each discrete unknown that has both."""
-    known: dict[Node, Range] = {}
-    ranges = {}
-    for unknown in joint.unknowns:
-        node, support = unknown.node, unknown.prior.support
-        if (
-            not (unknown.is_discrete and node.size)
-            or support.lower is None
-            or support.upper is None
-        ):
-            continue
-        low, high = (
-            np.broadcast_to(bounds(x, known)[side] if x.value is None else x.value, node.shape)
-            for side, x in enumerate(map(as_node, (support.lower, support.upper)))
-        )
-        if (high - low < 2**31).all() and (low <= high).all():
-            ranges[node], known[node] = (np.ceil(low), np.floor(high)), (low.min(), high.max())
-    return ranges
-
-
 def terms_as_written(factors: Sequence[Factor]) -> list[Term]:
     tests = dict.fromkeys(test for factor in factors for test in factor.conditions())
     return [Term(f.elementwise()) for f in factors] + [Term(x, is_test=True) for x in tests]
@@ -96,39 +76,10 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
-def _eliminated(
-    leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]
-) -> Elimination | Buckets:
-    """Layers suit what repeats, and buckets a small network that has no such pattern."""
-    if 1 < leaf.size <= MOST_ELEMENTS:
-        with suppress(IntractableError):
-            return Elimination(leaf, lowest, counts, density, _FEW_CASES)
-        with suppress(IntractableError):
-            return Buckets(leaf, lowest, counts, density)
-    return Elimination(leaf, lowest, counts, density)
-
-
-def _method(elimination: Elimination | Buckets) -> str:
-    if isinstance(elimination, Buckets):
-        return f"one element at a time, in tables of {elimination.size} values"
-    layers = elimination.layers
-    if elimination.chain:
-        chains = layers.count - int(layers.joined.sum())
-        return (
-            f"by the forward algorithm, over {layers.count} steps with {layers.states} states"
-            + (f" in {chains} chains" if chains > 1 else "")
-        )
-    if layers.count > 1:
-        return f"over {layers.states} values for each of {layers.count} independent parts"
-    return f"over {layers.states} values" + (
-        ", by running sums" if elimination.uses_running_sums else ""
-    )
-
-
 class _Pass:
     def __init__(self, joint: Joint, keep_priors: bool) -> None:
         self.joint, self.keep_priors = joint, keep_priors
-        self.ranges = _finite_ranges(joint)
+        self.limits = finite_limits(joint.unknowns)
         self._leaves: dict[Any, set[Node]] = {}
 
     def leaves(self, item: Unknown | Factor) -> set[Node]:
@@ -140,18 +91,9 @@ class _Pass:
 
     def groups(self) -> list[list[Unknown]]:
         """The finite unknowns, with those together that factors connect."""
-        finite = [u for u in self.joint.unknowns if u.node in self.ranges]
-        group = {u.node: {u.node} for u in finite}
         items: list[Unknown | Factor] = [*self.joint.unknowns, *self.joint.factors]
-        for item in items:
-            touched = sorted([group[x] for x in self.leaves(item) if x in group], key=len)
-            for smaller in touched[:-1]:
-                touched[-1] |= smaller
-                group.update(dict.fromkeys(smaller, touched[-1]))
-        found: dict[int, list[Unknown]] = {}
-        for unknown in finite:
-            found.setdefault(id(group[unknown.node]), []).append(unknown)
-        return list(found.values())
+        finite = [u for u in self.joint.unknowns if u.node in self.limits]
+        return connected(finite, map(self.leaves, items))
 
     def reduce(self, group: list[Unknown]) -> None:
         """Sum out the whole group; or else one array and then the others, as far as that goes."""
@@ -162,8 +104,6 @@ class _Pass:
                 self._sum_out({unknown.node for unknown in chosen})
             except IntractableError as error:
                 reasons.append(str(error))
-            except IndexRangeError:
-                reasons.append("an index is out of range at some of its values")
             else:
                 if others := [unknown for unknown in group if unknown not in chosen]:
                     self.reduce(others)
@@ -181,7 +121,7 @@ class _Pass:
             unknown.transform.map(lambda node: limits.append(node) or node)  # type: ignore[func-returns-value]
         if not nodes.isdisjoint(placeholders(limits)):
             raise IntractableError(f"the support of {unknown.name} depends on it")
-        highest = Substitution({node: constant(self.ranges[node][1], "int") for node in nodes})
+        highest = Substitution({node: constant(self.limits[node][1], "int") for node in nodes})
         return replace(unknown, prior=_Absorbed(unknown.prior.map(highest)))
 
     def _sum_out(self, nodes: set[Node]) -> None:
@@ -193,36 +133,26 @@ class _Pass:
         priors = [replace(u.prior_factor(), constraint=None, confined=True) for u in children]
         factors = [*[u.prior_factor() for u in gone], *priors, *touching]
 
-        ends = np.cumsum([u.node.size for u in gone]).tolist()
-
-        def parts(vector: Node) -> Substitution:
-            return Substitution({
-                u.node: vector[end - u.node.size : end].reshape(u.node.shape)
-                for u, end in zip(gone, ends, strict=True)
-            })  # fmt: skip
-
-        names = _listed([u.name for u in gone])
-        leaf = placeholder(names, (ends[-1],), "int")
-        low, high = (np.concatenate([self.ranges[u.node][i].ravel() for u in gone]) for i in (0, 1))
-        in_leaf = parts(leaf)
-        density = [term.map(in_leaf) for term in terms_as_written(factors)]
-        elimination = _eliminated(leaf, low, (high - low + 1).astype(int), density)
-        totals = elimination.log_totals()
+        summation = Summation(
+            {u.node: self.limits[u.node] for u in gone}, terms_as_written(factors)
+        )
+        method, names = summation.method, _listed([u.name for u in gone])
+        totals = method.log_totals()
         left = [x.size for x in placeholders([totals]) if x.kind != "float"]
         if totals.size == 1 and sum(left) > _MOST_LEFT_BEHIND:
             raise IntractableError("many other discrete unknowns bear on the sum")
 
-        noise = placeholder(f"the noise of {names}", (elimination.noise_size,))
-        drawn, name = parts(elimination.draw(noise)), (touching or factors)[0].name
-        sums = [Factor(name, None, x) for x in (totals, elimination.rest) if not x.equals(0)]
-        note = f"marginalisation: {names} summed out {_method(elimination)}, and drawn back exactly"
+        drawn, name = Substitution(summation.drawn()), (touching or factors)[0].name
+        sums = [Sum(name, None, totals, options=method.unary), Factor(name, None, method.rest)]
+        sums = [factor for factor in sums if not factor.value.equals(0)]
+        note = f"marginalisation: {names} summed out {method.describe()}, and drawn back exactly"
         self.joint = replace(
             Marginal(**{field.name: getattr(joint, field.name) for field in fields(joint)}),
             unknowns=[changed.get(u, u) for u in joint.unknowns if u.node not in nodes],
             factors=[factor for factor in joint.factors if factor not in touching] + sums,
             outputs={key: drawn(node) for key, node in joint.outputs.items()},
             notes=(*joint.notes, note),
-            noise=(*noise_of(joint), noise),
+            noise=(*noise_of(joint), summation.noise),
         )
 
 

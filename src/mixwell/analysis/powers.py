@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,9 @@ from mixwell.analysis.dependence import (
     alike,
     numbered,
     padded_axes,
+    propagated,
 )
-from mixwell.graph import Node, ancestors, as_node, constant
+from mixwell.graph import Node, as_node, constant
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import Range
 from mixwell.graph.shapes import BROADCAST, PLACE
@@ -80,22 +80,25 @@ def _product(a: Coefficients, b: Coefficients | None) -> Coefficients | None:
     return {i + j: a[i] * b[j] for i in a for j in b}  # type: ignore[operator]
 
 
-class Powers:
-    """Called with an expression that depends on `leaf`, gives its form, or None if it has none."""
+# Stands for an expression that depends on the unknown in any other way.
+_FORMLESS = Form(constant(NOTHING), {})
 
-    def __init__(self, leaf: Node, depends: Callable[[Node], Any], bounds: Callable[[Node], Range]):
-        self.leaf, self._depends, self._bounds = leaf, depends, bounds
-        self._known: dict[Node, Form | None] = {
-            leaf: Form(numbered(leaf.shape), {1.0: constant(1)})
-        }
+
+class Powers:
+    """Called with an expression, gives its form in `leaf`, or None if it has none."""
+
+    def __init__(self, leaf: Node, bounds: Callable[[Node], Range]):
+        self._bounds, itself = bounds, Form(numbered(leaf.shape), {1.0: constant(1)})
+        self._known: dict[Node, Form | None] = {leaf: itself}
 
     def __call__(self, output: Node) -> Form | None:
-        known = self._known
-        for node in ancestors([output], stop=lambda n: n in known or not self._depends(n)):
-            if node not in known and self._depends(node):
-                forms = {i: known[arg] for i, arg in enumerate(node.args) if self._depends(arg)}
-                known[node] = self._through(node, forms) if all(forms.values()) else None  # type: ignore[arg-type]
-        return known[output]
+        form = propagated(self._known, self._unless_formless, None, output)
+        return None if form is _FORMLESS else form
+
+    def _unless_formless(self, node: Node, parts: list[Form | None]) -> Form:
+        if _FORMLESS in parts:
+            return _FORMLESS
+        return self._through(node, {i: form for i, form in enumerate(parts) if form}) or _FORMLESS
 
     def _through(self, node: Node, forms: dict[int, Form]) -> Form | None:
         op, first = node.op, next(iter(forms.values()))

@@ -1,5 +1,6 @@
 """`pm.rao_blackwell`."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,17 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.analysis.blanket import Blankets, Sites, simplifying
 from mixwell.analysis.collapsing import conditional_of
+from mixwell.analysis.elimination import without_nan
 from mixwell.analysis.gaussian import Gaussian
-from mixwell.errors import ModelError, suggestion
+from mixwell.analysis.summation import Summation
+from mixwell.analysis.tables import IntractableError
+from mixwell.errors import ModelError, suggestion, suggests_keywords
 from mixwell.graph import Node
 from mixwell.model import Model, Unknown, current_model
 from mixwell.results.trace import Trace
 from mixwell.sampling.posterior import Draws
 from mixwell.sampling.steps.base import Variables, names_of
-from mixwell.sampling.steps.scheme import finite_values
+from mixwell.sampling.steps.scheme import FEW_VALUES, finite_values
 
 __all__ = ["rao_blackwell"]
 
@@ -25,14 +29,20 @@ _MOST_JOINTLY = 200
 def _probabilities(blankets: Blankets, unknown: Unknown, values: range) -> Node:
     """Of each value, along a new last axis."""
     leaf = unknown.node
-    sites = Sites(leaf, blankets.terms(blankets.factors([unknown])))
+    terms = blankets.terms(blankets.factors([unknown]))
+    if leaf.size == 1 and len(values) > FEW_VALUES:
+        with suppress(IntractableError):
+            limits = np.array([values[0]]), np.array([values[-1]])
+            logs = Summation({leaf: limits}, terms).method.unary
+            return mw.softmax(logs, -1).reshape(*leaf.shape, -1)
+    sites = Sites(leaf, terms)
     logs = mw.zeros((leaf.size, len(values)))
     for members in sites.classes:
         moved = np.isin(np.arange(leaf.size), members)
         tried = [mw.where(moved.reshape(leaf.shape), value, leaf) for value in values]
         densities = mw.stack([simplifying({leaf: x})(sites.density) for x in tried], -1)
         logs = mw.where(moved[:, None], densities, logs)
-    return mw.softmax(mw.where(mw.isnan(logs), -np.inf, logs), -1).reshape(*leaf.shape, -1)
+    return mw.softmax(without_nan(logs), -1).reshape(*leaf.shape, -1)
 
 
 def _expectations(blankets: Blankets, unknown: Unknown) -> dict[str, Node]:
@@ -51,6 +61,7 @@ def _expectations(blankets: Blankets, unknown: Unknown) -> dict[str, Node]:
     return {name: conditional.means()[0].reshape(leaf.shape)} if conditional else {}
 
 
+@suggests_keywords
 def rao_blackwell(
     trace: Any,
     var_names: Variables = None,

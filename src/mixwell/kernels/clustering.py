@@ -6,25 +6,27 @@ The data are in units in which the prior's mean is 0 and its scale matrix is the
 import math
 from typing import Any
 
-import numpy as np
+from mixwell.kernels import random, triangles
+from mixwell.kernels.records import record_of
+from mixwell.native import EntryPoint, assign, doubles, int32s, integers, record_at, routine
 
-from mixwell.kernels import random
-from mixwell.native import EntryPoint, doubles, int32s, record_at, routine
-
-_INTEGERS = """
+# By a component's count, `log_terms` has what that alone adds to the log chance that one more row
+# joins it, and `log_totals` the sum of the terms before.
+MIXTURE = record_of(
+    """
     rows dimension data labels generator collapsed infinite
-    components table log_terms weights work
-"""
-MIXTURE = np.dtype(
-    [(name, np.int64) for name in _INTEGERS.split()]
-    + [(name, np.float64) for name in ("concentration", "mean_precision", "freedom")],
-    align=True,
+    components table log_terms log_totals weights work members proposals
+    """,
+    "concentration mean_precision freedom",
 )
 _mixture_at = record_at(MIXTURE)
 
 # A component's row of the table has these numbers; then the posterior's mean and scale matrix;
 # then the centre of its density and the lower triangular matrix that whitens about that centre.
 _COUNT, _LOG_FACTOR, _POWER, _NUMBERS = range(4)
+# The table has this many rows before its first, for the components that a proposal would make.
+SPARE = 3
+_ONE, _OTHER, _BOTH = range(-SPARE, 0)
 
 
 @routine
@@ -85,37 +87,31 @@ def _tally(m: Any, components: int) -> None:
 
 
 @routine
-def _invert_triangle(matrix: Any, d: int) -> None:
-    for a in range(d):
-        matrix[a * d + a] = 1 / matrix[a * d + a]
-        for b in range(a):
-            total = 0.0
-            for c in range(b, a):
-                total += matrix[a * d + c] * matrix[c * d + b]
-            matrix[a * d + b] = -total * matrix[a * d + a]
+def _copy(m: Any, target: int, source: int) -> None:
+    size = row_size(m.dimension)
+    assign(m.table + 8 * target * size, m.table + 8 * source * size, size)
 
 
 @routine
-def _whiten(scale: Any, whitening: Any, d: int) -> None:
-    """The inverse of the Cholesky factor."""
-    for a in range(d):
-        for b in range(a + 1):
-            rest = scale[a * d + b]
-            for c in range(b):
-                rest -= whitening[a * d + c] * whitening[b * d + c]
-            # No pivot is below the prior's, but for rounding.
-            whitening[a * d + b] = (
-                rest / whitening[b * d + b] if b < a else math.sqrt(max(rest, 1.0))
-            )
-    _invert_triangle(whitening, d)
+def _whiten(m: Any, component: int) -> float:
+    """Whiten by the inverse of the scale's Cholesky factor. Returns the log determinant of that."""
+    _, _, scale, _, whitening = _parts(m, component)
+    # No pivot is below the prior's, but for rounding.
+    log_determinant = triangles.cholesky(scale, whitening, m.dimension, 1.0)
+    triangles.invert(whitening, m.dimension)
+    return -log_determinant
 
 
 @routine
-def _log_determinant(triangle: Any, d: int) -> float:
-    total = 0.0
-    for a in range(d):
-        total += math.log(triangle[a * d + a])
-    return total
+def _count(m: Any, component: int) -> int:
+    return int(_parts(m, component)[0][_COUNT])
+
+
+@routine
+def _log_density(m: Any, component: int) -> float:
+    """The component's share of the labels' log density, with its parameters integrated out."""
+    count = _count(m, component)
+    return doubles(m.log_totals)[count] + (m.freedom + count) * _whiten(m, component)
 
 
 @routine
@@ -132,21 +128,13 @@ def _distance(m: Any, component: int, row: int) -> float:
 
 
 @routine
-def _prior_count(m: Any, count: float) -> float:
-    """What the prior adds to a component's count. A Dirichlet process adds to one empty one only."""
-    return 0.0 if m.infinite and count else m.concentration
-
-
-@routine
 def _predict(m: Any, component: int) -> None:
     """Set the component's density to Student's t of one more row, times its prior chance."""
-    d = m.dimension
-    numbers, mean, scale, centre, whitening = _parts(m, component)
-    _whiten(scale, whitening, d)
-    for a in range(d):
+    numbers, mean, _, centre, _ = _parts(m, component)
+    for a in range(m.dimension):
         centre[a] = mean[a]
     count = numbers[_COUNT]
-    numbers[_LOG_FACTOR] = doubles(m.log_terms)[int(count)] + _log_determinant(whitening, d)
+    numbers[_LOG_FACTOR] = doubles(m.log_terms)[int(count)] + _whiten(m, component)
     numbers[_POWER] = 0.5 * (m.freedom + count + 1)
 
 
@@ -169,17 +157,16 @@ def _log_predictive(m: Any, component: int, row: int, own: bool) -> float:
 def _collapsed_sweep(m: Any) -> None:
     """A Dirichlet process keeps an empty component after the last, and closes up any gap."""
     labels, weights = int32s(m.labels), doubles(m.weights)
-    _tally(m, m.components + m.infinite)
     for component in range(m.components + m.infinite):
         _predict(m, component)
     for row in range(m.rows):
         old = labels[row]
         # The lemma cancels badly where the row is most of its component's spread.
-        removed = _parts(m, old)[0][_COUNT] < 3 or _distance(m, old, row) > 0.3
+        removed = _count(m, old) < 3 or _distance(m, old, row) > 0.3
         if removed:
             _include(m, old, row, -1.0)
             _predict(m, old)
-        options = m.components + int(m.infinite and _parts(m, old)[0][_COUNT] > 0)
+        options = m.components + int(m.infinite and _count(m, old) > 0)
         for component in range(options):
             weights[component] = _log_predictive(
                 m, component, row, component == old and not removed
@@ -195,7 +182,7 @@ def _collapsed_sweep(m: Any) -> None:
             m.components += 1
             _clear(m, m.components)
             _predict(m, m.components)
-        elif m.infinite and _parts(m, old)[0][_COUNT] == 0:
+        elif m.infinite and _count(m, old) == 0:
             _drop(m, old)
 
 
@@ -203,27 +190,123 @@ def _collapsed_sweep(m: Any) -> None:
 def _drop(m: Any, empty: int) -> None:
     """Move the last component into the place of an empty one."""
     m.components -= 1
-    last, size, table = m.components, row_size(m.dimension), doubles(m.table)
-    for i in range(size):
-        table[empty * size + i], table[last * size + i] = (
-            table[last * size + i],
-            table[empty * size + i],
-        )
+    last = m.components
+    _copy(m, empty, last)
+    _clear(m, last)
+    _predict(m, last)
     labels = int32s(m.labels)
     for row in range(m.rows if last != empty else 0):
         labels[row] = empty if labels[row] == last else labels[row]
 
 
 @routine
+def _deal(m: Any, first: int, second: int, count: int, least: float) -> float:
+    """Deal the `members` out between two rows, and return the log chance of doing it that way.
+
+    If those rows are apart, members stay with their own, and it stops once below `least`.
+    A member that goes with the second is marked by its complement.
+    """
+    labels, members, log_chance = int32s(m.labels), int32s(m.members), 0.0
+    for side, row in ((_ONE, first), (_OTHER, second)):
+        _clear(m, side)
+        _include(m, side, row, 1.0)
+        _predict(m, side)
+    for place in range(count):
+        row = members[place]
+        lead = _log_predictive(m, _ONE, row, False) - _log_predictive(m, _OTHER, row, False)
+        chance = 1 / (1 + math.exp(-lead))
+        if labels[first] == labels[second]:
+            with_first = random.uniform(m.generator) < chance
+        else:
+            with_first = labels[row] == labels[first]
+        log_chance += math.log(chance if with_first else 1 - chance)
+        if log_chance < least:
+            break
+        side, members[place] = (_ONE, row) if with_first else (_OTHER, ~row)
+        _include(m, side, row, 1.0)
+        # A large side changes little with each row.
+        if _count(m, side) < 16 or _count(m, side) % 8 == 0:
+            _predict(m, side)
+    return log_chance
+
+
+@routine
+def _shuffled_members(m: Any, first: int, second: int) -> int:
+    """List the other rows in the components of two rows, in random order. Returns how many."""
+    labels, members, count = int32s(m.labels), int32s(m.members), 0
+    for row in range(m.rows):
+        if labels[row] in (labels[first], labels[second]) and row not in (first, second):
+            place = random.below(m.generator, count + 1)
+            members[count] = members[place]
+            members[place] = row
+            count += 1
+    return count
+
+
+@routine
+def _split(m: Any, first: int, second: int, empty: int, needed: float) -> None:
+    labels, members = int32s(m.labels), int32s(m.members)
+    old, count = labels[first], _shuffled_members(m, first, second)
+    log_chance = _deal(m, first, second, count, -math.inf)
+    gain = _log_density(m, _ONE) + _log_density(m, _OTHER) - _log_density(m, old)
+    if gain - log_chance > needed:
+        labels[first] = empty
+        for place in range(count):
+            if members[place] >= 0:
+                labels[members[place]] = empty
+        _copy(m, empty, _ONE)
+        _copy(m, old, _OTHER)
+        if m.infinite:
+            m.components += 1
+            _clear(m, m.components)
+
+
+@routine
+def _merge(m: Any, first: int, second: int, needed: float) -> None:
+    labels = int32s(m.labels)
+    lost, kept = labels[first], labels[second]
+    _copy(m, _BOTH, kept)
+    for row in range(m.rows):
+        if labels[row] == lost:
+            _include(m, _BOTH, row, 1.0)
+    needed -= _log_density(m, _BOTH) - _log_density(m, lost) - _log_density(m, kept)
+    # The chance of the way back is at most 1, so most merges fail without it.
+    if needed < 0 and _deal(m, first, second, _shuffled_members(m, first, second), needed) > needed:
+        for row in range(m.rows):
+            labels[row] = kept if labels[row] == lost else labels[row]
+        _copy(m, kept, _BOTH)
+        _clear(m, lost)
+        if m.infinite:
+            _drop(m, lost)
+
+
+@routine
+def _split_or_merge(m: Any) -> None:
+    """Pick two rows, and propose to part them or to join their components (Dahl and Newcomb 2022)."""
+    first = random.below(m.generator, m.rows)
+    second = (first + 1 + random.below(m.generator, m.rows - 1)) % m.rows
+    empties = empty = 0
+    for component in range(m.components + m.infinite):
+        if not _count(m, component):
+            empties += 1
+            empty = empty if random.below(m.generator, empties) else component
+    log_uniform = -random.exponential(m.generator)
+    if int32s(m.labels)[first] != int32s(m.labels)[second]:
+        _merge(m, first, second, log_uniform + (0.0 if m.infinite else math.log(empties + 1)))
+    elif empties:
+        _split(m, first, second, empty, log_uniform - math.log(empties))
+
+
+@routine
 def _draw_component(m: Any, component: int) -> float:
     """Set the component's density to a normal one from its posterior. Returns a log weight."""
     d, work = m.dimension, doubles(m.work)
-    numbers, mean, scale, centre, whitening = _parts(m, component)
-    count = numbers[_COUNT]
-    _whiten(scale, whitening, d)
+    numbers, mean, _, centre, whitening = _parts(m, component)
+    count, log_determinant = numbers[_COUNT], _whiten(m, component)
     # Bartlett's factor with its axes reversed, so that the product is lower triangular again.
     for a in range(d - 1, -1, -1):
         work[a] = math.sqrt(2 * random.gamma(m.generator, 0.5 * (m.freedom + count - d + 1 + a)))
+        log_determinant += math.log(work[a])
         for b in range(a):
             work[b] = random.normal(m.generator)
         for b in range(a + 1):
@@ -237,16 +320,17 @@ def _draw_component(m: Any, component: int) -> float:
             rest -= whitening[a * d + b] * work[b]
         work[a] = rest / whitening[a * d + a]
         centre[a] = mean[a] + work[a]
-    return random.log_gamma(m.generator, count + _prior_count(m, count))
+    # A Dirichlet process gives its concentration to an empty component only.
+    shape = count + (0.0 if m.infinite and count else m.concentration)
+    log_weight = random.log_gamma(m.generator, shape)
+    numbers[_LOG_FACTOR] = log_weight + log_determinant
+    return log_weight
 
 
 @routine
 def _plain_sweep(m: Any) -> None:
-    _tally(m, m.components)
     for component in range(m.components):
-        numbers, _, _, _, whitening = _parts(m, component)
-        log_weight = _draw_component(m, component)
-        numbers[_LOG_FACTOR] = log_weight + _log_determinant(whitening, m.dimension)
+        _draw_component(m, component)
     for row in range(m.rows):
         for component in range(m.components):
             log_factor = _parts(m, component)[0][_LOG_FACTOR]
@@ -262,6 +346,9 @@ def sweep(address: int, count: int, thin: int, kept: int) -> int:
     m = _mixture_at(address)
     for draw in range(count):
         for _ in range(thin):
+            _tally(m, m.components + m.infinite)
+            for _ in range(m.proposals):
+                _split_or_merge(m)
             if m.collapsed:
                 _collapsed_sweep(m)
             else:
@@ -272,22 +359,25 @@ def sweep(address: int, count: int, thin: int, kept: int) -> int:
 
 
 @EntryPoint
-def draw_parameters(address: int, count: int, kept: int, slots: int, results: int) -> int:
-    """For each stored draw of the labels and each slot, write a log weight, its count, the log
-    determinant of its posterior scale, a mean, and a factor of its covariance.
+def draw_parameters(
+    address: int, count: int, kept: int, names: int, slots: int, results: int
+) -> int:
+    """Renumber each stored draw of the labels by its row of `names`. Then for each slot, write a log
+    weight, its count, its share of the log density, a mean, and a factor of its covariance.
     """
     m = _mixture_at(address)
     d = m.dimension
     for draw in range(count):
         m.labels = kept + 4 * draw * m.rows
+        for row in range(m.rows):
+            int32s(m.labels)[row] = integers(names)[draw * slots + int32s(m.labels)[row]]
         _tally(m, slots)
         for slot in range(slots):
             out = doubles(results + 8 * (draw * slots + slot) * (3 + d + d * d))
-            numbers, _, scale, centre, whitening = _parts(m, slot)
-            _whiten(scale, whitening, d)
-            out[1], out[2] = numbers[_COUNT], -2 * _log_determinant(whitening, d)
+            numbers, _, _, centre, whitening = _parts(m, slot)
+            out[1], out[2] = numbers[_COUNT], _log_density(m, slot)
             out[0] = _draw_component(m, slot)
-            _invert_triangle(whitening, d)
+            triangles.invert(whitening, d)
             for a in range(d):
                 out[3 + a] = centre[a]
                 for b in range(d):

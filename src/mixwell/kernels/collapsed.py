@@ -7,29 +7,25 @@ are added to the rows that this value sends them to.
 import math
 from typing import Any
 
-import numpy as np
-
 from mixwell.kernels.random import categorical
+from mixwell.kernels.records import record_of
 from mixwell.kernels.sites import CLASSES, fill_table
 from mixwell.kernels.state import BAD_INDEX
 from mixwell.kernels.sweep import compute, move_type, must_stop, sweep_at
+from mixwell.kernels.triangles import cholesky
 from mixwell.native import EntryPoint, doubles, integers, record_at, routine
 
 DIRICHLET, GAMMA, NORMAL, WISHART, NORMAL_WISHART = range(5)
-
-
-def _whole_numbers(names: str) -> np.dtype:
-    return np.dtype([(name, np.int64) for name in names.split()])
 
 
 # `rows` of `width` statistics. A Dirichlet vector has `side` rows, a Wishart matrix that side.
 # `crowded` says that a label may have several entries. The rest are offsets in the workspace: of
 # the part that labels leave alone; the labels' part; the entries in each row; and each row's log
 # integral, or each Dirichlet vector's total.
-TALLY = _whole_numbers("family rows width side crowded base sums members cached")
+TALLY = record_of("family rows width side crowded base sums members cached")
 # Value v sends it to row `row + v × step`, unless `row_at` is 0 or more: then the function's output
 # for v has the row there. Its amounts are there at `amounts_at`, or else at the address `amounts`.
-ENTRY = _whole_numbers("tally row step row_at amounts amounts_at")
+ENTRY = record_of("tally row step row_at amounts amounts_at")
 # Label i has the entries from `entry_starts[i + 1]` to the next; those before follow no label.
 RECORD = move_type(
     f"{CLASSES} count by_candidate prepare stride has_density "
@@ -56,12 +52,9 @@ def _log_integral(k: Any, m: Any, t: Any, row: int, extra: int) -> float:
     total = 0.5 * n * math.log(shrink) if shrink else 0.0
     for i in range(n):
         for j in range(i + 1):
-            entry = matrix[i * n + j] - s[2 + i] * s[2 + j] * shrink
-            for earlier in range(j):
-                entry -= matrix[i * n + earlier] * matrix[j * n + earlier]
-            matrix[i * n + j] = entry / matrix[j * n + j] if j < i else math.sqrt(entry)
-        total += math.lgamma(0.5 * (s[0] - i)) - s[0] * math.log(matrix[i * n + i] * 0.5**0.5)
-    return total
+            matrix[i * n + j] = 0.5 * (matrix[i * n + j] - s[2 + i] * s[2 + j] * shrink)
+        total += math.lgamma(0.5 * (s[0] - i))
+    return total - s[0] * cholesky(matrix, matrix, n, -math.inf)
 
 
 @routine

@@ -9,7 +9,7 @@ from typing import Any
 
 from mixwell.kernels.random import below, categorical, categorical_from_logs, exponential, uniform
 from mixwell.kernels.state import BAD_INDEX
-from mixwell.kernels.sweep import compute, move_type, must_stop, sweep_at
+from mixwell.kernels.sweep import compute, move_type, must_stop, parameters, sweep_at
 from mixwell.native import EntryPoint, doubles, integers, record_at, routine
 
 # Class c is `members[starts[c]]` up to `members[starts[c + 1]]`. The move's own arrays lie in the
@@ -17,7 +17,8 @@ from mixwell.native import EntryPoint, doubles, integers, record_at, routine
 CLASSES = "members starts class_count spare"
 ENUMERATION = move_type(f"{CLASSES} count by_candidate exponentiate", "lowest")
 SLICE = move_type(f"{CLASSES} prepare transformed discrete tunes", "width")
-_enumeration_at, _slice_at = record_at(ENUMERATION), record_at(SLICE)
+INVERSION = move_type()
+_enumeration_at, _slice_at, _inversion_at = map(record_at, (ENUMERATION, SLICE, INVERSION))
 
 # Elements whose weights are made at a time: few enough for those to stay in the nearest cache.
 BATCH = 128
@@ -106,6 +107,16 @@ def enumerate_values(address: int, move: int) -> int:
                     x[i] = m.lowest + chosen
                 elif not m.by_candidate:
                     x[i] = doubles(old)[i]
+    return 0
+
+
+@EntryPoint
+def invert(address: int, move: int) -> int:
+    """The function makes the draw itself, from `size` uniform variates in the workspace."""
+    k, m = sweep_at(address), _inversion_at(move)
+    for i in range(m.size):
+        doubles(k.workspace)[i] = uniform(k.generator)
+    parameters(k, m, 0)
     return 0
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from llvmlite import ir
 
 from mixwell.kernels import random
+from mixwell.kernels.records import record_of
 from mixwell.native import (
     EntryPoint,
     doubles,
@@ -28,15 +29,16 @@ LONGEST_RUN = 1024
 BLOCK = 64
 _BYTES = ir.VectorType(ir.IntType(8), BLOCK)
 
-_FIELDS = """
+SYSTEM = record_of("""
     sites states moves generator spins
     first neighbours runs run_count
     couplings bonds edge_stride field field_stride has_field thresholds threshold_stride
-    queue counts noise weights coins coins_left
+    queue parents shifts counts noise weights coins coins_left
     clusters adapting clusters_grown
-"""
-SYSTEM = np.dtype([(name, np.int64) for name in _FIELDS.split()], align=True)
+""")
 _system_at = record_at(SYSTEM)
+# Unsigned, which spares tests of their sign.
+_sites_at = record_at(np.uint32)
 _U = np.uint64
 _GOLDEN = _U(0x9E3779B97F4A7C15)
 
@@ -92,35 +94,56 @@ def find_runs(address: int) -> int:
 
 
 @routine
+def _rounded_up(length: int) -> int:
+    """So that a long run's vector loop leaves no scalar tail."""
+    return length if length <= 8 else (length + BLOCK - 1) & -BLOCK
+
+
+@routine
+def _fill_noise(s: Any, length: int) -> Any:
+    """Random signed 32-bit integers for a run."""
+    key, noise = random.bits(s.generator), words(s.noise)
+    for t in range((_rounded_up(length) + 1) >> 1):
+        noise[t] = _scrambled(key + _U(t) * _GOLDEN)
+    return int32s(s.noise)
+
+
+@routine
 def _tabulated_gibbs(s: Any) -> None:
     """For two states and one coupling: a site's chance depends on how many neighbours are up."""
-    first, runs, counts, noise = (
-        integers(s.first),
-        integers(s.runs),
-        octets(s.counts),
-        words(s.noise),
-    )
+    first, runs, counts = integers(s.first), integers(s.runs), octets(s.counts)
     stride = s.threshold_stride
     for run in range(s.run_count):
         start, length = runs[run], runs[run + 1] - runs[run]
-        key = random.bits(s.generator)
         for t in range(0, length, 8):
             words(s.counts + t)[0] = 0
         for e in range(first[start], first[start + 1]):
             others = s.spins + int32s(s.neighbours)[e]
             for t in range(0, length, BLOCK):
                 _add_block(s.counts + t, others + t)
-        # Each word serves two sites. Rounding a long run up leaves no scalar tail.
-        for t in range(4 if length <= 8 else ((length + 63) >> 6) << 5):
-            noise[t] = _scrambled(key + _U(t) * _GOLDEN)
         own, thresholds = octets(s.spins + start), int32s(s.thresholds + 4 * start * stride)
-        halves = int32s(s.noise)
-        if stride:
+        noise = _fill_noise(s, length)
+        if stride or first[start + 1] - first[start] > 4:
             for t in range(length):
-                own[t] = halves[t] < thresholds[t * stride + counts[t]]
+                own[t] = noise[t] < thresholds[t * stride + counts[t]]
         else:
+            # Choosing among registers is several times as fast as looking up.
+            a, b, c, d, last = (
+                thresholds[0],
+                thresholds[1],
+                thresholds[2],
+                thresholds[3],
+                thresholds[4],
+            )
             for t in range(length):
-                own[t] = halves[t] < thresholds[counts[t]]
+                up, x = counts[t], noise[t]
+                own[t] = (
+                    ((up == 0) & (x < a))
+                    | ((up == 1) & (x < b))
+                    | ((up == 2) & (x < c))
+                    | ((up == 3) & (x < d))
+                    | ((up == 4) & (x < last))
+                )
 
 
 @routine
@@ -178,9 +201,9 @@ def _grow_on_lattice(s: Any, seed: int) -> int:
     spins[seed] |= MOST_STATES
     while done < size:
         if left < 2 * BLOCK:
-            key, chance, left = random.bits(s.generator), words(s.bonds)[0], LONGEST_RUN
+            noise, chance, left = _fill_noise(s, LONGEST_RUN), int32s(s.bonds)[0], LONGEST_RUN
             for t in range(LONGEST_RUN):
-                coins[t] = _scrambled(key + _U(t) * _GOLDEN) < chance
+                coins[t] = noise[t] < chance
         i = queue[done]
         wanted, e, end = spins[i] ^ toggle, first[i], first[i + 1]
         while e < end:
@@ -203,7 +226,7 @@ def _grow(s: Any, seed: int) -> int:
     if s.coins:
         return _grow_on_lattice(s, seed)
     spins, queue, first = octets(s.spins), int32s(s.queue), integers(s.first)
-    neighbours, bonds, couplings = int32s(s.neighbours), words(s.bonds), doubles(s.couplings)
+    neighbours, bonds, couplings = int32s(s.neighbours), int32s(s.bonds), doubles(s.couplings)
     key, stride, done, size = random.bits(s.generator), s.edge_stride, 0, 1
     queue[0] = seed
     spins[seed] |= MOST_STATES
@@ -215,7 +238,7 @@ def _grow(s: Any, seed: int) -> int:
             other = spins[j]
             key += _GOLDEN
             satisfied = other == own ^ int(couplings[e * stride] < 0)
-            joins = int(satisfied & (_scrambled(key) < bonds[e * stride]))
+            joins = int(satisfied & (np.int32(_scrambled(key)) < bonds[e * stride]))
             spins[j] = other + MOST_STATES * joins
             queue[size] = j
             size += joins
@@ -224,52 +247,101 @@ def _grow(s: Any, seed: int) -> int:
 
 
 @routine
-def _field_after(s: Any, size: int, shift: int) -> float:
-    """The field's part of the log density of the cluster, if its states were shifted."""
-    total = 0.0
-    for n in range(size if s.has_field else 0):
-        i = int32s(s.queue)[n]
-        state = _shifted(s, octets(s.spins)[i] - MOST_STATES, shift)
-        total += doubles(s.field)[i * s.field_stride + state]
-    return total
+def _join(parents: Any, i: np.uint32, j: np.uint32) -> None:
+    """Make one cluster of those of two sites. No site comes before its parent."""
+    a, b = parents[parents[i]], parents[parents[j]]
+    while (parents[a] ^ a) | (parents[b] ^ b):
+        parents[a], parents[b] = parents[parents[a]], parents[parents[b]]
+        a, b = parents[a], parents[b]
+    parents[a] = parents[b] = parents[i] = parents[j] = min(a, b)
 
 
 @routine
-def _shift_cluster(s: Any, size: int, shift: int, mark: int) -> None:
-    spins, queue, states = octets(s.spins), int32s(s.queue), s.states
-    for n in range(size):
-        state = spins[queue[n]] - MOST_STATES + shift
-        spins[queue[n]] = state - (states if state >= states else 0) + mark
+def _bond(s: Any, start: int, length: int, e: int) -> None:
+    """Try edge `e` of a run's first site, and the same edge of each of its others."""
+    other, degree = int32s(s.neighbours)[e], integers(s.first)[start + 1] - integers(s.first)[start]
+    own, others, bonded = octets(s.spins + start), octets(s.spins + other), octets(s.counts)
+    noise, couplings, bonds = _fill_noise(s, length), doubles(s.couplings), int32s(s.bonds)
+    if s.edge_stride:
+        for t in range(length):
+            edge = e + t * degree
+            bonded[t] = (own[t] ^ (couplings[edge] < 0) == others[t]) & (noise[t] < bonds[edge])
+    else:
+        repels, chance = np.uint8(couplings[0] < 0), bonds[0]
+        for t in range(_rounded_up(length)):
+            bonded[t] = (own[t] ^ repels == others[t]) & (noise[t] < chance)
+    # Listing them first spares a branch that couldn't be predicted.
+    listed, count, parents = _sites_at(s.noise), _U(0), _sites_at(s.parents)
+    for t in range(length):
+        listed[count] = t
+        count += bonded[t]
+    for n in range(count):
+        _join(parents, _U(start) + listed[n], _U(other) + listed[n])
+
+
+@routine
+def _field_after(s: Any, site: int, state: int, shift: int) -> float:
+    return doubles(s.field)[site * s.field_stride + _shifted(s, state, shift)]
+
+
+@routine
+def _draw_shifts_by_field(s: Any, shifts: Any) -> None:
+    """For the first site of each cluster. The queue leads from there through its other sites."""
+    parents, following, weights = _sites_at(s.parents), int32s(s.queue), doubles(s.weights)
+    for i in range(s.sites):
+        root = parents[i] = parents[parents[i]]
+        following[i] = -1
+        following[i], following[root] = following[root], i if root != i else -1
+    for root in range(s.sites):
+        if parents[root] == root:
+            for shift in range(s.states):
+                weights[shift], i = 0.0, root
+                while i >= 0:
+                    weights[shift] += _field_after(s, i, octets(s.spins)[i], shift)
+                    i = following[i]
+            shifts[root] = random.categorical_from_logs(s.generator, s.weights, s.states)
 
 
 @routine
 def _swendsen_wang(s: Any) -> None:
-    spins = octets(s.spins)
-    for i in range(s.sites):
-        if spins[i] < MOST_STATES:
-            size = _grow(s, i)
-            if s.has_field:
-                for shift in range(s.states):
-                    doubles(s.weights)[shift] = _field_after(s, size, shift)
-                shift = random.categorical_from_logs(s.generator, s.weights, s.states)
-            else:
-                shift = random.below(s.generator, s.states)
-            if shift:
-                _shift_cluster(s, size, shift, MOST_STATES)
-    for i in range(s.sites):
-        spins[i] &= MOST_STATES - 1
+    """Clusters are found by union–find, which is over twice as fast as growing each."""
+    first, runs, parents = integers(s.first), integers(s.runs), _sites_at(s.parents)
+    spins, shifts, sites, states = octets(s.spins), octets(s.shifts), s.sites, s.states
+    for i in range(sites):
+        parents[i] = i
+    for run in range(s.run_count):
+        for e in range(first[runs[run]], first[runs[run] + 1]):
+            if int32s(s.neighbours)[e] > runs[run]:
+                _bond(s, runs[run], runs[run + 1] - runs[run], e)
+    if s.has_field:
+        _draw_shifts_by_field(s, shifts)
+    else:
+        key = random.bits(s.generator)
+        for i in range(sites):
+            shifts[i] = (_scrambled(key + _U(i) * _GOLDEN) >> _U(8)) * _U(states) >> _U(56)
+    for i in range(sites):
+        shifts[i] = shifts[parents[i]]
+    for i in range(sites):
+        spins[i] = min(np.uint8(spins[i] + shifts[i]), np.uint8(spins[i] + shifts[i] - states))
 
 
 @routine
 def _wolff(s: Any) -> None:
     """Stopping when enough sites have been visited favours large clusters, so only warm-up does."""
+    spins, queue, states = octets(s.spins), int32s(s.queue), s.states
     visited, left = 0, s.clusters + _coin(s)
     while visited < s.sites if s.adapting else left > 0:
         size = _grow(s, random.below(s.generator, s.sites))
         shift = 1 + random.below(s.generator, s.states - 1)
-        odds = _field_after(s, size, shift) - _field_after(s, size, 0)
-        accepted = odds >= 0 or random.uniform(s.generator) < math.exp(odds)
-        _shift_cluster(s, size, shift if accepted else 0, 0)
+        odds = 0.0
+        for n in range(size if s.has_field else 0):
+            i, state = queue[n], spins[queue[n]] - MOST_STATES
+            odds += _field_after(s, i, state, shift) - _field_after(s, i, state, 0)
+        if odds < 0 and random.uniform(s.generator) >= math.exp(odds):
+            shift = 0
+        for n in range(size):
+            state = spins[queue[n]] - MOST_STATES + shift
+            spins[queue[n]] = state - (states if state >= states else 0)
         visited, left = visited + size, left - 1
         s.clusters_grown += 1
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.kernels.records import record_of
 from mixwell.kernels.state import ABORTED, record_type, run
 from mixwell.native import EntryPoint, call, doubles, integers, record_at, routine
 
@@ -21,10 +22,7 @@ def move_type(integers: str = "", numbers: str = "") -> np.dtype:
     The move's variable has `size` elements from `offset` on in `values`. What it keeps from one
     sweep to the next starts at `memory` in the kernel's array of that name.
     """
-    whole = f"kernel function size offset memory {integers}".split()
-    return np.dtype(
-        [(name, np.int64) for name in whole] + [(name, np.float64) for name in numbers.split()]
-    )
+    return record_of(f"kernel function size offset memory {integers}", numbers)
 
 
 @routine

@@ -41,7 +41,7 @@ class Graph:
 
 def graph_of(shape: Any, periodic: bool) -> Graph:
     """A lattice from its lengths, or any graph from its adjacency matrix."""
-    if hasattr(shape, "tocsr") or np.ndim(shape) == 2:
+    if np.ndim(shape) == 2:
         return _from_adjacency(shape)
     lengths = tuple(shape) if np.iterable(shape) else (shape,)
     lengths = tuple(check_count("each length of shape", n, 1) for n in lengths)

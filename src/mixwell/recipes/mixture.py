@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.errors import at_position, first_position, refuse_keywords
+from mixwell.errors import at_position, first_position, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import clustering as kernel
 from mixwell.kernels import random
-from mixwell.recipes.running import checked_trace, run_chains
+from mixwell.kernels.records import Record
+from mixwell.recipes.running import Advance, checked_trace, run_chains
+from mixwell.results.labels import matching_orders
 from mixwell.results.trace import Trace
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -20,8 +22,10 @@ _DIMS = {
     "means": ("component", "feature"),
     "covariances": ("component", "feature", "other_feature"),
 }
-# Gibbs sweeps merge clusters far more readily than they split them.
+# A Dirichlet process starts with too many clusters, since they merge more readily than they split.
 _FIRST_CLUSTERS = 12
+# Proposals to split or merge, before each sweep.
+_PROPOSALS = 1
 
 
 def _positive(name: str, value: Any) -> float:
@@ -73,6 +77,7 @@ class GaussianMixture:
         By default `mean` is that of the data.
     """
 
+    @suggests_keywords
     def __init__(
         self,
         k: int | None = None,
@@ -82,10 +87,7 @@ class GaussianMixture:
         kappa: float = 0.05,
         scale: Any = None,
         nu: float | None = None,
-        **unknown: Any,
     ) -> None:
-        known = ["k", *(GaussianMixture.__init__.__kwdefaults__ or ())]
-        refuse_keywords("GaussianMixture", unknown, known)
         self.k = None if k is None else check_count("k", k, 1)
         self.concentration = _positive("concentration", concentration)
         self.kappa = _positive("kappa", kappa)
@@ -125,6 +127,37 @@ class GaussianMixture:
         shrinking = d / 2 * np.log(precision / (precision + 1) / np.pi)
         return np.log(chance) + gammaln(power) - gammaln(power - d / 2) + shrinking
 
+    def _chain(
+        self, white: np.ndarray, nu: float, collapsed: bool, seed: np.random.SeedSequence
+    ) -> Record:
+        (n, d), (start_seed, own_seed) = white.shape, seed.spawn(2)
+        labels = _first_labels(white, self.k or _FIRST_CLUSTERS, np.random.default_rng(start_seed))
+        used, labels = np.unique(labels, return_inverse=True)
+        # Only the pages of the table that clusters reach are ever touched.
+        capacity, terms = self.k or n + 1, self._count_terms(n, d, nu)
+        return Record(
+            kernel.MIXTURE,
+            rows=n,
+            dimension=d,
+            data=white,
+            labels=labels.astype(np.int32),
+            generator=random.new_state(own_seed),
+            collapsed=bool(collapsed),
+            infinite=self.k is None,
+            components=self.k or len(used),
+            table=np.empty((kernel.SPARE + capacity, kernel.row_size(d)))[kernel.SPARE :],
+            log_terms=terms,
+            log_totals=np.append(0, terms.cumsum()),
+            weights=np.empty(capacity),
+            work=np.empty(d),
+            members=np.empty(n, np.int32),
+            proposals=_PROPOSALS * (n > 1),
+            concentration=self.concentration,
+            mean_precision=self.kappa,
+            freedom=nu,
+        )
+
+    @suggests_keywords
     def sample(
         self,
         X: Any,
@@ -138,7 +171,6 @@ class GaussianMixture:
         random_seed: RandomSeed = None,
         progressbar: bool = True,
         compute_convergence_checks: bool = True,
-        **unknown: Any,
     ) -> Trace:
         """A trace of the labels `z`, `weights`, `means`, `covariances` and occupied `clusters`.
 
@@ -146,11 +178,9 @@ class GaussianMixture:
         collapsed: whether each label is drawn with the weights, means and covariances integrated
             out. A Dirichlet process always is.
 
-        Labels mean different things in different draws: see `pm.coclustering` and `pm.relabel`.
+        Components are matched across draws and chains, and numbered from the largest down.
         """
         began = time.perf_counter()
-        known = ["X", "draws", "collapsed", *(GaussianMixture.sample.__kwdefaults__ or ())]
-        refuse_keywords("sample", unknown, known)
         draws, tune = check_count("draws", draws, 1), check_count("tune", tune, 0)
         chains, thin = check_count("chains", chains, 1), check_count("thin", thin, 1)
         if self.k is None and not collapsed:
@@ -158,76 +188,51 @@ class GaussianMixture:
         data = _checked_data(X)
         (n, d), (mean, factor, nu) = data.shape, self._prior(data)
         white = np.ascontiguousarray(np.linalg.solve(factor, (data - mean).T).T)
-        terms, z = self._count_terms(n, d, nu), np.empty((chains, draws, n), np.int32)
-        records, alive = np.zeros((chains, 1), kernel.MIXTURE), []
+        seeds, z = seed_sequence(random_seed).spawn(chains), np.empty((chains, draws, n), np.int32)
+        records = [self._chain(white, nu, collapsed, seed) for seed in seeds]
 
-        for record, seed in zip(records, seed_sequence(random_seed).spawn(chains), strict=True):
-            start_seed, own_seed = seed.spawn(2)
-            labels = _first_labels(
-                white, self.k or _FIRST_CLUSTERS, np.random.default_rng(start_seed)
-            )
-            used, labels = np.unique(labels, return_inverse=True)
-            # Only the pages of the table that clusters reach are ever touched.
-            capacity = self.k or n + 1
-            arrays = {
-                "data": white,
-                "labels": labels.astype(np.int32),
-                "generator": random.new_state(own_seed),
-                "table": np.empty(capacity * kernel.row_size(d)),
-                "log_terms": terms,
-                "weights": np.empty(capacity),
-                "work": np.empty(d),
-            }
-            alive.append(arrays)
-            for name, value in {
-                **{name: array.ctypes.data for name, array in arrays.items()},
-                "rows": n,
-                "dimension": d,
-                "collapsed": bool(collapsed),
-                "infinite": self.k is None,
-                "components": self.k or len(used),
-                "concentration": self.concentration,
-                "mean_precision": self.kappa,
-                "freedom": nu,
-            }.items():
-                record[name] = value
-
-        def labelling(c: int) -> Any:
+        def labelling(c: int) -> Advance:
             return lambda first, last: (
-                kernel.sweep(records[c], last - first, 1, 0)
+                kernel.sweep(records[c].address, last - first, 1, 0)
                 if first < tune
-                else kernel.sweep(records[c], last - first, thin, z[c, first - tune :])
+                else kernel.sweep(records[c].address, last - first, thin, z[c, first - tune :])
             )
 
         run_chains([*map(labelling, range(chains))], [tune, draws], cores, progressbar)
         # One slot more holds all that a Dirichlet process leaves to clusters without a row.
-        slots = self.k or int(z.max()) + 2
+        used = self.k or int(z.max()) + 1
+        slots = used + (self.k is None)
+        names = np.empty((chains, draws, slots), np.int64)
+        names[..., :used] = (
+            matching_orders(z.reshape(-1, n), used).argsort(1).reshape(chains, draws, -1)
+        )
         results = np.empty((chains, draws, slots, 3 + d + d * d))
 
-        def completing(c: int) -> Any:
+        def completing(c: int) -> Advance:
             return lambda first, last: kernel.draw_parameters(
-                records[c], last - first, z[c, first:], slots, results[c, first:]
+                records[c].address,
+                last - first,
+                z[c, first:],
+                names[c, first:],
+                slots,
+                results[c, first:],
             )
 
         run_chains([*map(completing, range(chains))], [draws], cores, progressbar=False)
-        log_weights, counts, log_determinants = np.moveaxis(results[..., :3], -1, 0)
-        clusters = (counts > 0).sum(-1)
+        log_weights, counts, log_densities = np.moveaxis(results[..., :3], -1, 0)
         if self.k is None:
-            log_weights[np.arange(slots) > clusters[..., None]] = -np.inf
+            log_weights[:, :, :-1][counts[..., :-1] == 0] = -np.inf
         factors = factor @ results[..., 3 + d :].reshape(chains, draws, slots, d, d)
         posterior = {
             "z": z,
             "weights": np.exp(log_weights - np.logaddexp.reduce(log_weights, -1, keepdims=True)),
             "means": mean + results[..., 3 : 3 + d] @ factor.T,
             "covariances": factors @ factors.mT,
-            "clusters": clusters,
+            "clusters": (counts > 0).sum(-1),
         }
-        # The log density of the partition, but for a constant. It is blind to the labels.
-        by_count = np.append(0, terms.cumsum())[counts.astype(int)]
+        # These are blind to the labels.
         watched = {
-            "the density of the clustering": (by_count - (nu + counts) / 2 * log_determinants).sum(
-                -1
-            ),
+            "the density of the clustering": log_densities.sum(-1),
             "the largest of the 'weights'": posterior["weights"].max(-1),
         }
         return checked_trace(

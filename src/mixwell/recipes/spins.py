@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.errors import refuse_keywords, suggestion
+from mixwell.errors import suggestion, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import random
 from mixwell.kernels import spins as kernel
+from mixwell.kernels.records import Record
 from mixwell.recipes.graphs import Graph, graph_of
-from mixwell.recipes.running import checked_trace, run_chains
+from mixwell.recipes.running import Advance, checked_trace, run_chains
 from mixwell.results.estimate import Estimate
 from mixwell.results.trace import Trace
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
@@ -41,24 +42,23 @@ def _finite(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"{name} must {wanted}, but it is shaped {array.shape}") from None
 
 
-def _as_words(probabilities: np.ndarray) -> np.ndarray:
-    """What 64 random bits fall below with these probabilities."""
-    return (np.minimum(probabilities, 1 - 2.0**-53) * 2.0**64).astype(np.uint64)
+def _thresholds(probabilities: np.ndarray) -> np.ndarray:
+    """What a random signed 32-bit integer falls below with these probabilities."""
+    return np.rint((probabilities - 0.5) * 2.0**32).clip(max=2**31 - 1).astype(np.int32)
 
 
-class _Chain:
-    """The kernel's record, and the arrays that it points to."""
-
+class _Chain(Record):
     def __init__(self, model: "Potts", moves: int, seed: np.random.SeedSequence) -> None:
         graph, self.model = model.graph, model
-        self.record, self.arrays = np.zeros(1, kernel.SYSTEM), dict[str, np.ndarray]()
+        start_seed, own_seed = seed.spawn(2)
         if moves & kernel.GIBBS and model.is_tabulated:
             moves ^= kernel.GIBBS | kernel.TABULATED_GIBBS
-        self.set(
+        super().__init__(
+            kernel.SYSTEM,
             sites=graph.size,
             states=model.states,
             moves=moves,
-            generator=random.new_state(seed),
+            generator=random.new_state(own_seed),
             spins=np.zeros(graph.size + kernel.BLOCK, np.uint8)[: graph.size],
             first=graph.first,
             neighbours=graph.neighbours,
@@ -69,34 +69,29 @@ class _Chain:
             field_stride=model.states * (len(model.fields) > 1),
             has_field=model.has_field,
             queue=np.empty(graph.size + 1, np.int32),
+            parents=np.empty(graph.size, np.uint32),
+            shifts=np.empty(graph.size, np.uint8),
             counts=np.empty(kernel.LONGEST_RUN, np.uint8),
             noise=np.empty(kernel.LONGEST_RUN, np.uint64),
             weights=np.empty(model.states),
             coins=np.empty(kernel.LONGEST_RUN, np.uint8) if graph.is_lattice else 0,
         )
         self.scale_couplings(1.0)
-
-    def set(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            if isinstance(value, np.ndarray):
-                self.arrays[name] = np.ascontiguousarray(value)
-                value = self.arrays[name].ctypes.data
-            self.record[name] = value
+        self._start(np.random.default_rng(start_seed))
 
     def scale_couplings(self, strength: float) -> None:
         couplings, fields = strength * self.model.couplings, self.model.fields
-        self.set(couplings=couplings, bonds=_as_words(-np.expm1(-abs(couplings))), coins_left=0)
-        if self.record["moves"][0] & kernel.TABULATED_GIBBS:
+        self.set(couplings=couplings, bonds=_thresholds(-np.expm1(-abs(couplings))), coins_left=0)
+        if self["moves"] & kernel.TABULATED_GIBBS:
             degrees = self.model.degrees
-            up = np.arange(degrees.max() + 1)
+            up = np.arange(max(degrees.max(), 4) + 1)
             odds = np.diff(fields) + couplings * (2 * up - degrees[:, None])
-            # What a random signed integer falls below with the chance that a spin is up.
-            thresholds = np.rint(np.tanh(odds / 2) * 2.0**31).clip(max=2**31 - 1).astype(np.int32)
+            thresholds = _thresholds(0.5 + 0.5 * np.tanh(odds / 2))
             self.set(thresholds=thresholds, threshold_stride=len(up) * (len(thresholds) > 1))
 
-    def start(self, rng: np.random.Generator) -> None:
+    def _start(self, rng: np.random.Generator) -> None:
         """In order where neighbours attract: order melts far faster than domains merge."""
-        fields, spins = self.model.fields, self.arrays["spins"]
+        fields, spins = self.model.fields, self["spins"]
         if (self.model.couplings < 0).any():
             spins[:] = rng.integers(self.model.states, size=spins.size)
         elif len(fields) > 1:
@@ -105,7 +100,7 @@ class _Chain:
             spins[:] = (spins.size * fields + rng.gumbel(size=fields.shape)).argmax()
 
     def sweep(self, count: int, thin: int = 1, rows: Any = 0, kept: Any = 0) -> None:
-        kernel.sweep(self.record, count, thin, rows, kept)
+        kernel.sweep(self.address, count, thin, rows, kept)
 
 
 class Potts:
@@ -116,6 +111,7 @@ class Potts:
     field: a number for each state, or for each site and state.
     """
 
+    @suggests_keywords
     def __init__(
         self, shape: Any, coupling: float, field: Any = 0, periodic: bool = True, *, states: int
     ) -> None:
@@ -165,14 +161,15 @@ class Potts:
 
     @cached_property
     def runs(self) -> np.ndarray:
-        graph, record = self.graph, np.zeros(1, kernel.SYSTEM)
-        runs = np.empty(graph.size + 1, np.int64)
-        record["sites"], record["runs"] = graph.size, runs.ctypes.data
-        record["first"], record["neighbours"] = (
-            graph.first.ctypes.data,
-            graph.neighbours.ctypes.data,
+        graph, runs = self.graph, np.empty(self.graph.size + 1, np.int64)
+        system = Record(
+            kernel.SYSTEM,
+            sites=graph.size,
+            runs=runs,
+            first=graph.first,
+            neighbours=graph.neighbours,
         )
-        return runs[: kernel.find_runs(record) + 1].copy()
+        return runs[: kernel.find_runs(system.address) + 1].copy()
 
     @property
     def _allows_clusters(self) -> bool:
@@ -196,6 +193,7 @@ class Potts:
             )
         return _METHODS[method]
 
+    @suggests_keywords
     def sample(
         self,
         sweeps: int = 1000,
@@ -209,7 +207,6 @@ class Potts:
         random_seed: RandomSeed = None,
         progressbar: bool = True,
         compute_convergence_checks: bool = True,
-        **unknown: Any,
     ) -> Trace:
         """A trace of `energy` and `magnetization`, both per site, with `sweeps` draws a chain.
 
@@ -219,9 +216,6 @@ class Potts:
         keep_spins: also record `spins`, at a byte for each site and draw.
         """
         began = time.perf_counter()
-        refuse_keywords(
-            "sample", unknown, ["sweeps", "method", *(Potts.sample.__kwdefaults__ or ())]
-        )
         sweeps, thin = check_count("sweeps", sweeps, 1), check_count("thin", thin, 1)
         chains, moves = check_count("chains", chains, 1), self._moves(method)
         tune = sweeps * thin // 5 if tune is None else check_count("tune", tune, 0)
@@ -230,17 +224,15 @@ class Potts:
         rows = np.empty((chains, sweeps, 2 + self.states))
         kept = np.empty((chains, sweeps, self.graph.size if keep_spins else 0), np.uint8)
 
-        def advancing(number: int, seed: np.random.SeedSequence) -> Any:
-            start_seed, own_seed = seed.spawn(2)
-            chain = _Chain(self, moves, own_seed)
-            chain.start(np.random.default_rng(start_seed))
+        def advancing(number: int, seed: np.random.SeedSequence) -> Advance:
+            chain = _Chain(self, moves, seed)
             chain.set(adapting=True)
 
             def advance(first: int, last: int) -> None:
                 if first == tune // 2:
                     chain.set(clusters_grown=0)
                 if first == tune:
-                    grown = int(chain.record["clusters_grown"][0])
+                    grown = chain["clusters_grown"]
                     chain.set(adapting=False, clusters=grown // max(tune - tune // 2, 1))
                 if first < tune:
                     chain.sweep(last - first)
@@ -272,6 +264,7 @@ class Potts:
             sampling_time=time.perf_counter() - began,
         )
 
+    @suggests_keywords
     def log_partition(
         self,
         sweeps: int | None = None,
@@ -297,10 +290,8 @@ class Potts:
         # From the middle of each rung's interval, the log mean weights towards both of its ends.
         logs = np.empty((_LADDERS, rungs, 2))
 
-        def advancing(number: int, seed: np.random.SeedSequence) -> Any:
-            start_seed, own_seed = seed.spawn(2)
-            chain, rows = _Chain(self, moves, own_seed), np.empty((length, 2 + self.states))
-            chain.start(np.random.default_rng(start_seed))
+        def advancing(number: int, seed: np.random.SeedSequence) -> Advance:
+            chain, rows = _Chain(self, moves, seed), np.empty((length, 2 + self.states))
 
             def advance(first: int, last: int) -> None:
                 for step in range(first, last):
@@ -333,6 +324,7 @@ class Ising(Potts):
     field: one number, or one for each site.
     """
 
+    @suggests_keywords
     def __init__(self, shape: Any, coupling: float, field: Any = 0, periodic: bool = True) -> None:
         super().__init__(shape, coupling, field, periodic, states=2)
 

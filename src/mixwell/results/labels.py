@@ -139,9 +139,13 @@ def _following(draws: Draws, orders: np.ndarray, whole: Sequence[str]) -> Relabe
     return found
 
 
-def _orders_from_labels(labels: np.ndarray, k: int) -> np.ndarray:
+def matching_orders(labels: np.ndarray, k: int) -> np.ndarray:
+    """For each draw, the old label of each new one that makes the draws alike. The largest is first."""
     some = _some(labels.reshape(len(labels), -1), 1)
-    return _aligned((some[:, None, :] == np.arange(k)[:, None]).astype(np.float32))
+    members = some[:, None, :] == np.arange(k)[:, None]
+    orders = _aligned(members.astype(np.float32))
+    sizes = np.take_along_axis(members.sum(2), orders, 1).sum(0)
+    return orders[:, np.argsort(-sizes, kind="stable")]
 
 
 def _orders_from_values(values: np.ndarray, axis: int) -> np.ndarray:
@@ -168,7 +172,7 @@ def _candidates(draws: Draws, whole: Sequence[str]) -> Iterator[Relabelling]:
                 for k in lengths or [int(labels.max()) + 1]
                 if labels.max() < k <= _MOST_COMPONENTS
             ]
-            found += [functools.partial(_orders_from_labels, labels, k) for k in fitting[:1]]
+            found += [functools.partial(matching_orders, labels, k) for k in fitting[:1]]
     for find in found:
         if ((orders := find()) != orders[0]).any():
             yield _following(draws, orders, whole)
@@ -265,7 +269,7 @@ def _relabelling_by(
     lengths = [n for other, axes in named.items() for n in draws[other].shape[2 + axes[0] :][:1]]
     lengths = lengths or [n for o, x in draws.items() if o not in whole for n in x.shape[2:]]
     k = min((n for n in lengths if used <= n != values.shape[1]), default=used)
-    found = _following(draws, _orders_from_labels(values, k), whole)
+    found = _following(draws, matching_orders(values, k), whole)
     found.labels = list({*found.labels, name})
     return found
 

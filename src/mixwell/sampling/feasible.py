@@ -10,8 +10,9 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.analysis.blanket import split
-from mixwell.analysis.dependence import NOTHING, Dependence
+from mixwell.analysis.dependence import NOTHING, Dependence, unpacked
 from mixwell.analysis.marginalisation import terms_as_written
+from mixwell.analysis.summation import finite_limits
 from mixwell.errors import IndexRangeError
 from mixwell.graph import Node, evaluate
 from mixwell.model import Joint
@@ -27,31 +28,30 @@ def feasible_counts(
     movable = [u for u in joint.unknowns if u.is_discrete and u.node.size and u.name not in fixed]
     if not movable:
         return {}
-    dependence, failures, readers = Dependence(*[u.node for u in movable]), [], []
+    leaves = [unknown.node for unknown in movable]
+    dependence, failures, readers = Dependence(*leaves), [], []
     for term in split(terms_as_written(joint.all_factors()), dependence):
         if (reads := dependence(term.value)) and term.value.size:
             read = reads.elements.value if reads.is_fixed else reads.possible
             failures.append(~mw.isfinite(term.log()))
             readers.append(np.broadcast_to(read, (*term.value.shape, read.shape[-1])))  # type: ignore[arg-type, union-attr]
-    ends = np.cumsum([u.node.size for u in movable])
-
-    def by_unknown(values: np.ndarray) -> dict[Node, np.ndarray]:
-        parts = zip(movable, np.split(values, ends[:-1]), strict=True)
-        return {u.node: part.reshape(u.node.shape) for u, part in parts}
 
     def faults(values: np.ndarray) -> np.ndarray:
         """How many impossible terms read each element."""
         try:
-            failed = evaluate(failures, {**point, **by_unknown(values)})
+            failed = evaluate(failures, {**point, **unpacked(values, leaves)})
         except IndexRangeError:
             return np.full(values.size, np.inf)
         blamed = np.concatenate([[], *[r[f].ravel() for r, f in zip(readers, failed, strict=True)]])
         return np.bincount(blamed[blamed != NOTHING].astype(int), minlength=values.size)
 
-    values = np.nan_to_num(np.concatenate([point[u.node].ravel() for u in movable]))
+    # With every site occupied and every animal alive, any sighting is possible.
+    highest = {leaf: high for leaf, (_, high) in finite_limits(joint.unknowns).items()}
+    starts = [np.concatenate([at[x] for x in leaves], None) for at in (point, {**point, **highest})]
+    values = min(map(np.nan_to_num, starts), key=lambda start: faults(start).sum())
     for attempt in range(_TRIES):
         if not (before := faults(values)).any():
-            found = by_unknown(values)
+            found = unpacked(values, leaves)
             return {unknown.name: found[unknown.node] for unknown in movable}
         # Every other step is of one, which is all that a label has room for.
         reach = _GROWTH**attempt * rng.random(values.size) if attempt % 2 else 1

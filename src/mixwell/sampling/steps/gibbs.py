@@ -38,7 +38,7 @@ class Sweep(Update):
 
     @cached_property
     def program(self) -> np.ndarray:
-        return np.array([move.record.ctypes.data for move in self.moves], np.int64)
+        return np.array([move.record.address for move in self.moves], np.int64)
 
     def calls(self) -> dict[Function, float]:
         own = {function: count for move in self.moves for function, count in move.calls().items()}
@@ -114,9 +114,7 @@ class Slice(_Sweeping):
         self.width, self.tune = float(w), bool(tune)
 
     def moves(self, block: Block, blankets: Blankets, tempered: bool) -> list[Move]:
-        scheme = Scheme(
-            block.layout, blankets, exact=False, augment=False, width=self.width, tunes=self.tune
-        )
+        scheme = Scheme(block.layout, blankets, exact=False, width=self.width, tunes=self.tune)
         return scheme.sweep(block.unknowns, merge=False)
 
 
@@ -165,9 +163,7 @@ class Gibbs(_Sweeping):
             return [left.pop(name) for name in names]
 
         # Latent numbers and integrals hold for the posterior itself only.
-        scheme = Scheme(
-            block.layout, blankets, exact=True, augment=not tempered, width=1.0, tunes=True
-        )
+        scheme = Scheme(block.layout, blankets, jointly=self.jointly, augment=not tempered)
         blocks, collapsed = [*map(taken, self.blocks)], taken(self.collapsed)
         moves: list[Move] = []
         others = list(left.values())
@@ -176,11 +172,11 @@ class Gibbs(_Sweeping):
         else:
             others += collapsed
         moves += [move for members in blocks for move in scheme.block(members)]
-        return moves + scheme.sweep(others, self.merges, self.jointly)
+        return moves + scheme.sweep(others, self.merges)
 
 
 class CategoricalGibbsMetropolis(Gibbs):
-    """PyMC's name for Gibbs on finite variables. Exact draws leave its two options nothing to choose."""
+    """PyMC's name for Gibbs on discrete variables. Exact draws leave its options nothing to choose."""
 
     def __init__(
         self,
@@ -188,28 +184,14 @@ class CategoricalGibbsMetropolis(Gibbs):
         *,
         proposal: str = "uniform",
         order: Any = "random",
-        **unknown: Any,
-    ) -> None:
-        super().__init__(vars)
-        Step.__init__(self, vars, unknown)
-
-    def can_move(self, unknown: Unknown) -> bool:
-        return unknown.is_discrete
-
-
-class BinaryGibbsMetropolis(Gibbs):
-    """PyMC's name for Gibbs on binary variables. Exact draws leave its two options nothing to choose."""
-
-    def __init__(
-        self,
-        vars: Variables = None,
-        *,
-        order: Any = "random",
         transit_p: float = 0.8,
         **unknown: Any,
     ) -> None:
-        super().__init__(vars)
-        Step.__init__(self, vars, unknown)
+        super().__init__(vars, **unknown)
 
     def can_move(self, unknown: Unknown) -> bool:
         return unknown.is_discrete
+
+
+class BinaryGibbsMetropolis(CategoricalGibbsMetropolis):
+    """PyMC's name for the same on binary variables."""

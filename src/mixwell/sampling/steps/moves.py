@@ -21,12 +21,15 @@ from mixwell.analysis.conjugacy import (
     summarised,
 )
 from mixwell.analysis.dependence import independent_classes
+from mixwell.analysis.elimination import without_nan
 from mixwell.analysis.envelope import Envelope
 from mixwell.analysis.gaussian import Gaussian
+from mixwell.analysis.summation import Summation
 from mixwell.backends import Function, Port
 from mixwell.distributions import transforms
 from mixwell.graph import Node, placeholder, placeholders
 from mixwell.kernels import conjugate, gaussian, sites
+from mixwell.kernels.records import Record
 from mixwell.model import Unknown
 from mixwell.native import EntryPoint
 from mixwell.sampling.target import Layout
@@ -57,13 +60,9 @@ class Move:
         return {f: repeats.get(name, 1.0) for name, f in functions.items()}
 
     @cached_property
-    def record(self) -> np.ndarray:
-        record = np.zeros(1, self.dtype)
-        record["kernel"] = self.kernel.address
-        for name, value in self.fields.items():
-            value = value.entry if isinstance(value, Function) else value
-            record[name] = value.ctypes.data if isinstance(value, np.ndarray) else value
-        return record
+    def record(self) -> Record:
+        fields = {k: v.entry if isinstance(v, Function) else v for k, v in self.fields.items()}
+        return Record(self.dtype, kernel=self.kernel.address, **fields)
 
 
 def compiled(
@@ -171,11 +170,16 @@ def by_candidate(
     return [(candidate, 0)], {leaf: mw.broadcast_to(candidate, leaf.shape)}
 
 
-def enumeration_move(
-    layout: Layout, unknown: Unknown, terms: Sequence[Term], values: range
-) -> Move:
+def summation_move(layout: Layout, summation: Summation) -> Move:
+    sets = [(value, layout.offsets[leaf]) for leaf, value in summation.drawn().items()]
+    size, names = summation.noise.size, [str(leaf.name) for leaf in summation.leaves]
+    fields = {"size": size, "function": compiled(layout, [], [(summation.noise, 0)], sets)}
+    how = f"exact draw {summation.method.describe()}"
+    return Move(names, how, sites.invert, sites.INVERSION, fields, size)
+
+
+def enumeration_move(layout: Layout, unknown: Unknown, found: Sites, values: range) -> Move:
     leaf, count = unknown.node, len(values)
-    found = Sites(leaf, terms)
     reads, replaced = by_candidate(unknown, found.classes)
     fields = class_fields(found.classes) | {
         "function": compiled(layout, [simplifying(replaced)(found.density)], reads),
@@ -190,7 +194,7 @@ def enumeration_move(
     if leaf.size >= 32 * len(found.classes):
         logs = placeholder("logs", (count, sites.BATCH))
         cells += 2 * logs.size
-        usable = mw.where(mw.isnan(logs), -np.inf, logs)
+        usable = without_nan(logs)
         fields["exponentiate"] = compiled(
             layout, [mw.exp(usable - mw.max(usable, 0))], [(logs, start)]
         )

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-from mixwell.analysis.blanket import Blankets, Term
+from mixwell.analysis.blanket import Blankets, Sites, Term
 from mixwell.analysis.collapsing import (
     Conditional,
     as_labels,
@@ -14,10 +16,14 @@ from mixwell.analysis.collapsing import (
     conditional_of,
     marginal_terms,
 )
+from mixwell.analysis.elimination import Elimination
 from mixwell.analysis.gaussian import Gaussian
 from mixwell.analysis.linear import NotLinearError
+from mixwell.analysis.summation import Limits, Summation, finite_limits
+from mixwell.analysis.tables import IntractableError
 from mixwell.distributions import FAMILIES
 from mixwell.errors import ModelError
+from mixwell.graph import Node
 from mixwell.model import Unknown
 from mixwell.sampling.steps.labels import labels_move
 from mixwell.sampling.steps.moves import (
@@ -26,6 +32,7 @@ from mixwell.sampling.steps.moves import (
     enumeration_move,
     gaussian_moves,
     slice_move,
+    summation_move,
 )
 from mixwell.sampling.target import Layout
 
@@ -33,6 +40,8 @@ from mixwell.sampling.target import Layout
 _ONE_BLOCK_BUDGET, _MERGED_BUDGET = 5e8, 2e7
 # Of more variables than this, either all form one block or none is joined to another.
 _MOST_TRIED_IN_PAIRS = 40
+# Up to this many values of a scalar are tried one by one, which compiles faster than a table.
+FEW_VALUES = 16
 
 
 def finite_values(blankets: Blankets, unknown: Unknown) -> range | None:
@@ -51,26 +60,46 @@ def _affordable(conditional: Gaussian, budget: float) -> bool:
     return not conditional.limits and envelope.cost <= budget + 200 * conditional.size
 
 
+@dataclass
 class Scheme:
-    """Makes moves for the unknowns of one step. With `exact` off, all of them are slices."""
+    """Makes moves for the unknowns of one step.
 
-    def __init__(
-        self,
-        layout: Layout,
-        blankets: Blankets,
-        *,
-        exact: bool,
-        augment: bool,
-        width: float,
-        tunes: bool,
-    ) -> None:
-        self.layout, self.blankets = layout, blankets
-        self.exact, self.augment, self.width, self.tunes = exact, augment, width, tunes
+    With `exact` off, all of them are slices. With `jointly` off, elements are drawn one by one.
+    `augment` allows latent numbers for probits and logits. `width` and `tunes` are the slices'.
+    """
+
+    layout: Layout
+    blankets: Blankets
+    exact: bool = True
+    jointly: bool = True
+    augment: bool = False
+    width: float = 1.0
+    tunes: bool = True
+
+    @cached_property
+    def _limits(self) -> dict[Node, Limits]:
+        return finite_limits(self.layout.joint.unknowns)
 
     def _by_density(self, unknown: Unknown, terms: Sequence[Term]) -> Move:
-        if self.exact and (values := finite_values(self.blankets, unknown)):
-            return enumeration_move(self.layout, unknown, terms, values)
+        if self.exact and unknown.node in self._limits:
+            sites, values = Sites(unknown.node, terms), finite_values(self.blankets, unknown)
+            if move := self._at_once(sites, terms, values):
+                return move
+            if values:
+                return enumeration_move(self.layout, unknown, sites, values)
         return slice_move(self.layout, self.blankets, unknown, terms, self.width, self.tunes)
+
+    def _at_once(self, sites: Sites, terms: Sequence[Term], values: range | None) -> Move | None:
+        """A whole chain of states; or a scalar from one table, rather than a value at a time."""
+        leaf = sites.leaf
+        many_values = leaf.size == 1 and (not values or len(values) > FEW_VALUES)
+        if many_values or (self.jointly and values and len(sites.classes) == 2):
+            with suppress(IntractableError):
+                method = partial(Elimination, most_cases=0)
+                summation = Summation({leaf: self._limits[leaf]}, terms, method)
+                if values or summation.method.uses_running_sums:
+                    return summation_move(self.layout, summation)
+        return None
 
     def _alone(self, unknown: Unknown) -> Move:
         return self._by_density(unknown, self.blankets.terms(self.blankets.factors([unknown])))
@@ -82,10 +111,10 @@ class Scheme:
                 return gaussian_moves(self.layout, conditional, conditional.envelope)
         return None
 
-    def _drawn(self, conditional: Conditional, jointly: bool) -> list[Move]:
+    def _drawn(self, conditional: Conditional) -> list[Move]:
         if not isinstance(conditional, Gaussian):
             return [conjugate_move(self.layout, conditional)]
-        if jointly and (moves := self._normal(conditional, _ONE_BLOCK_BUDGET)):
+        if self.jointly and (moves := self._normal(conditional, _ONE_BLOCK_BUDGET)):
             return moves
         with suppress(NotLinearError):
             return gaussian_moves(self.layout, conditional, None)
@@ -119,14 +148,20 @@ class Scheme:
         conditional = self._joined(unknowns, math.inf)
         if conditional and (moves := self._normal(conditional, math.inf)):
             return moves
+        if all(unknown.node in self._limits for unknown in unknowns):
+            with suppress(IntractableError):
+                limits = {unknown.node: self._limits[unknown.node] for unknown in unknowns}
+                terms = self.blankets.terms(self.blankets.factors(unknowns))
+                return [summation_move(self.layout, Summation(limits, terms))]
         if len(unknowns) == 1 or not self.augment:
             return self.sweep(unknowns, merge=False)
         raise ModelError(
             f"{', '.join(repr(u.name) for u in unknowns)} can't be drawn as a block: that needs normal "
-            "or flat priors without bounds, and children whose means are linear in all of them together"
+            "or flat priors without bounds, and children whose means are linear in all of them together; "
+            "or else finite variables with few enough combinations"
         )
 
-    def sweep(self, unknowns: Sequence[Unknown], merge: bool, jointly: bool = True) -> list[Move]:
+    def sweep(self, unknowns: Sequence[Unknown], merge: bool) -> list[Move]:
         """Labels come first, and then the normal draws, which need no good start."""
         first: list[Move] = []
         last: list[Move] = []
@@ -137,10 +172,10 @@ class Scheme:
             if merge and isinstance(conditional, Gaussian) and not conditional.limits:
                 normals.append(conditional)
             elif conditional:
-                last += self._drawn(conditional, jointly)
+                last += self._drawn(conditional)
             else:
                 (first if unknown.is_discrete else last).append(self._alone(unknown))
-        return first + [move for n in self._merged(normals) for move in self._drawn(n, True)] + last
+        return first + [move for n in self._merged(normals) for move in self._drawn(n)] + last
 
     def collapsing(
         self, collapsed: Sequence[Unknown], others: Sequence[Unknown]
