@@ -43,9 +43,12 @@ def assert_mean(draws, exact):
 
 
 @pytest.mark.parametrize(
-    ("k", "collapsed"), [(2, True), (2, False), (3, True), (3, False), (None, True)]
+    ("k", "collapsed", "proposals"),
+    [(2, True, 1), (2, False, 1), (3, True, 1), (3, False, 1), (3, False, 30), (None, True, 1)],
 )
-def test_agrees_with_enumeration(k, collapsed):
+def test_agrees_with_enumeration(k, collapsed, proposals, monkeypatch):
+    """With many proposals, it is mostly splits and merges that are tested."""
+    monkeypatch.setattr("mixwell.recipes.mixture._PROPOSALS", proposals)
     z, logs, first = np.array(labellings(k)), [], []
     for labels in z:
         clusters = [tuple(np.flatnonzero(labels == j)) for j in range(k or labels.max() + 1)]
@@ -75,10 +78,9 @@ def test_finds_clusters_far_from_the_origin_and_relabels_them(k, d):
     rng = np.random.default_rng(1)
     truth = rng.choice(3, 300, p=[0.2, 0.3, 0.5])
     data = 1e8 + 1e3 * (8 * truth[:, None] + rng.normal(size=(300, d)))
-    # Small clusters of a Dirichlet process come and go slowly, which the checks would report.
-    trace = pm.GaussianMixture(k).sample(
-        data[:, 0] if d == 1 else data, random_seed=2, compute_convergence_checks=k is not None
-    )
+    trace = pm.GaussianMixture(k).sample(data[:, 0] if d == 1 else data, random_seed=2)
+    largest_first = np.median(trace["means"], 0)[:3]
+    assert np.allclose((largest_first - 1e8) / 8e3, [[2], [1], [0]], atol=0.08)
     assert np.allclose(trace["weights"].sum(1), 1)
     assert abs(pm.coclustering(trace) - (truth[:, None] == truth)).mean() < 0.03
     aligned = pm.relabel(trace)
@@ -90,6 +92,14 @@ def test_finds_clusters_far_from_the_origin_and_relabels_them(k, d):
     if k:
         assert np.allclose(weights, np.bincount(truth) / 300, atol=0.03)
         assert (aligned["z"] == truth).mean() > 0.97
+
+
+def test_a_small_far_cluster_that_the_start_misses_is_found():
+    data = np.random.default_rng(0).normal(np.repeat([0, 9, 25], [3000, 2000, 4]))
+    trace = pm.GaussianMixture(3).sample(
+        data, 20, tune=100, compute_convergence_checks=False, random_seed=1
+    )
+    assert np.allclose(np.median(trace.posterior["means"], 1)[..., 0], [0, 9, 25], atol=2)
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ def test_label_switching_is_named_and_undone():
         trace = pm.sample(initvals=starts, random_seed=6)
     assert [str(warning.message)[:15] for warning in caught] == ["Label switching"]
     for aligned in (pm.relabel(trace), pm.relabel(trace, "mu")):
+        assert not aligned.posterior.attrs["problems"] and trace.posterior.attrs["problems"]
         order = aligned["mu"].mean(0).argsort()
         assert pm.rhat(draws(aligned, "mu")).max() < 1.01
         assert (order.argsort()[aligned["z"]] == truth).mean() > 0.98

@@ -245,11 +245,12 @@ def _shuffled_members(m: Any, first: int, second: int) -> int:
 
 @routine
 def _split(m: Any, first: int, second: int, empty: int, needed: float) -> None:
+    """`needed` is what the parts of the log acceptance ratio that are found here must exceed."""
     labels, members = int32s(m.labels), int32s(m.members)
     old, count = labels[first], _shuffled_members(m, first, second)
     log_chance = _deal(m, first, second, count, -math.inf)
     gain = _log_density(m, _ONE) + _log_density(m, _OTHER) - _log_density(m, old)
-    if gain - log_chance > needed:
+    if gain - log_chance - math.log(_count(m, _ONE)) > needed:
         labels[first] = empty
         for place in range(count):
             if members[place] >= 0:
@@ -281,20 +282,35 @@ def _merge(m: Any, first: int, second: int, needed: float) -> None:
 
 
 @routine
-def _split_or_merge(m: Any) -> None:
-    """Pick two rows, and propose to part them or to join their components (Dahl and Newcomb 2022)."""
-    first = random.below(m.generator, m.rows)
-    second = (first + 1 + random.below(m.generator, m.rows - 1)) % m.rows
-    empties = empty = 0
+def _any_component(m: Any, occupied: bool) -> tuple[int, int]:
+    """One of those that are occupied, or else of those that are empty; and how many there are."""
+    count = chosen = 0
     for component in range(m.components + m.infinite):
-        if not _count(m, component):
-            empties += 1
-            empty = empty if random.below(m.generator, empties) else component
-    log_uniform = -random.exponential(m.generator)
-    if int32s(m.labels)[first] != int32s(m.labels)[second]:
-        _merge(m, first, second, log_uniform + (0.0 if m.infinite else math.log(empties + 1)))
+        if (_count(m, component) > 0) == occupied:
+            count += 1
+            chosen = chosen if random.below(m.generator, count) else component
+    return chosen, count
+
+
+@routine
+def _split_or_merge(m: Any) -> None:
+    """Pick two rows, and propose to part them or to join their components (after Dahl 2003).
+
+    The first is as likely to come from a small component as from a large one.
+    """
+    labels, first = int32s(m.labels), -1
+    (own, occupied), (empty, empties) = _any_component(m, True), _any_component(m, False)
+    skipped = random.below(m.generator, _count(m, own))
+    while skipped >= 0:
+        first += 1
+        skipped -= labels[first] == own
+    second = (first + 1 + random.below(m.generator, m.rows - 1)) % m.rows
+    needed = -random.exponential(m.generator) - math.log(occupied * _count(m, own))
+    if labels[second] != own:
+        ways_back = (occupied - 1) * (_count(m, own) + _count(m, labels[second]))
+        _merge(m, first, second, needed + math.log(ways_back * (1 if m.infinite else empties + 1)))
     elif empties:
-        _split(m, first, second, empty, log_uniform - math.log(empties))
+        _split(m, first, second, empty, needed + math.log((occupied + 1) / empties))
 
 
 @routine

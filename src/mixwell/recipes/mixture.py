@@ -24,8 +24,8 @@ _DIMS = {
 }
 # A Dirichlet process starts with too many clusters, since they merge more readily than they split.
 _FIRST_CLUSTERS = 12
-# Proposals to split or merge, before each sweep.
-_PROPOSALS = 1
+# Proposals to split or merge, before each sweep. They are what lets a Dirichlet process mix.
+_PROPOSALS, _PROCESS_PROPOSALS = 1, 16
 
 
 def _positive(name: str, value: Any) -> float:
@@ -151,7 +151,7 @@ class GaussianMixture:
             weights=np.empty(capacity),
             work=np.empty(d),
             members=np.empty(n, np.int32),
-            proposals=_PROPOSALS * (n > 1),
+            proposals=(_PROPOSALS if self.k else _PROCESS_PROPOSALS) * (n > 1),
             concentration=self.concentration,
             mean_precision=self.kappa,
             freedom=nu,

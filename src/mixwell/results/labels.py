@@ -4,13 +4,11 @@ import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from mixwell.errors import suggestion
 from mixwell.results import series
-from mixwell.results.trace import Trace, as_columns, posterior_of
+from mixwell.results.columns import as_columns
 
 Draws = Mapping[str, np.ndarray]
 # The end-of-run check looks for no more components than this.
@@ -21,17 +19,8 @@ _MOST_USED = 400
 _AGREEING = 1.01
 
 
-def _labels_in(trace: Any, name: Any) -> np.ndarray:
-    name = getattr(name, "name", name)
-    labels = posterior_of(trace, name)[name].values
-    if labels.dtype.kind not in "iub" or labels.ndim < 3:
-        raise ValueError(f"{name!r} holds no labels: it isn't an array of whole numbers")
-    return labels.reshape(labels.shape[0] * labels.shape[1], -1)
-
-
-def coclustering(trace: Trace, var_name: Any = "z") -> np.ndarray:
-    """The n × n matrix of the posterior probabilities that two rows have the same label."""
-    labels = _labels_in(trace, var_name)
+def shares_together(labels: np.ndarray) -> np.ndarray:
+    """For each pair of columns, the share of the rows in which they are equal."""
     together = np.zeros((labels.shape[1], labels.shape[1]))
     for block in np.array_split(labels, 1 + len(labels) // 4096):
         for label in np.unique(block):
@@ -205,52 +194,23 @@ def label_switching(draws: Draws, whole: Sequence[str] | None = None) -> Relabel
     return next((x for x in _candidates(draws, whole) if _worst_rhat(judged, x) < enough), None)
 
 
-def relabel(
-    trace: Trace,
-    by: Any = None,
-    var_names: str | Sequence[str] | Mapping[str, int | Sequence[int]] | None = None,
-) -> Trace:
-    """A copy of the trace in which each component keeps one number through all draws and chains.
+def relabelling(draws: Draws, by: str | None, axes: Mapping[str, tuple[int, ...]]) -> Relabelling:
+    """The one that steadies the variable `by`, or else the labels, or else whatever does best.
 
-    by: the variable that tells components apart: the labels, or a parameter such as the means,
-        whose first axis runs over components. By default, the labels if the trace has any, and
-        otherwise the parameter that makes the chains agree best.
-    var_names: the other variables to renumber, or a dictionary of the axes to permute in each.
-        By default all those that it makes steadier, on the axes that do so.
-
-    Components are numbered in the order of the first parameter that is permuted.
+    `axes` are known to run over components. Those of other variables are found.
     """
-    posterior = posterior_of(trace)
-    draws = {str(name): variable.values for name, variable in posterior.data_vars.items()}
-    listed = [var_names] if isinstance(var_names, str) else var_names
-    by = getattr(by, "name", by)
-    for name in [*([by] if by else []), *(listed or ())]:
-        if name not in draws:
-            raise ValueError(f"the trace has no variable {name!r}. {suggestion(name, draws)}")
-    chosen = draws if listed is None else {n: x for n, x in draws.items() if n in listed or n == by}
-    whole = _whole_numbers(chosen)
-    named = {
-        name: tuple(a for a, dim in enumerate(posterior[name].dims[2:]) if dim == "component")
-        for name in chosen
-        if "component" in posterior[name].dims
-    }
-    if isinstance(listed, Mapping):
-        named = {name: tuple(np.atleast_1d(axes).tolist()) for name, axes in listed.items()}
+    whole = _whole_numbers(draws)
     if by is None:
-        lengths = {n for name, x in chosen.items() if name not in whole for n in x.shape[2:]}
-        arrays = [name for name in whole if chosen[name].ndim > 2 and chosen[name].min() >= 0]
-        by = next((name for name in arrays if named or chosen[name].max() + 1 in lengths), None)
-    found = _relabelling_by(by, chosen, whole, named) if by else _any_relabelling(chosen, whole)
-    for name, axes in named.items():
-        if any(chosen[name].shape[2:][a : a + 1] != found.orders.shape[1:] for a in axes):
-            raise ValueError(f"{name!r} has no axes {axes} with {found.orders.shape[1]} components")
-    found.axes |= named
-    _sort_components(found, chosen)
-    aligned = trace.copy()
-    aligned["posterior"] = Trace(
-        posterior.copy(data={name: found.applied(name, x) for name, x in draws.items()})
-    )
-    return aligned
+        lengths = {n for name, x in draws.items() if name not in whole for n in x.shape[2:]}
+        arrays = [name for name in whole if draws[name].ndim > 2 and draws[name].min() >= 0]
+        by = next((name for name in arrays if axes or draws[name].max() + 1 in lengths), None)
+    found = _relabelling_by(by, draws, whole, axes) if by else _any_relabelling(draws, whole)
+    for name, own in axes.items():
+        if any(draws[name].shape[2:][a : a + 1] != found.orders.shape[1:] for a in own):
+            raise ValueError(f"{name!r} has no axes {own} with {found.orders.shape[1]} components")
+    found.axes |= axes
+    _sort_components(found, draws)
+    return found
 
 
 def _relabelling_by(
