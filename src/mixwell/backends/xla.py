@@ -55,8 +55,18 @@ def _checked_index(node: Node, index: Any, size: Any) -> Any:
     return jnp.where((index >= 0) & (index == jnp.floor(index)), index, size)
 
 
-def _key(indices: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(index.astype(int) for index in indices)
+def _key(nodes: Sequence[Node], indices: Sequence[Any]) -> tuple[Any, ...]:
+    """Fixed indices are converted on the host: XLA would do it slowly, as it compiles."""
+    pairs = zip(nodes, indices, strict=False)
+    return tuple((x if node.value is None else node.value).astype(int) for node, x in pairs)
+
+
+def _gather(node: Node, x: Any, *indices: Any) -> Any:
+    elements = x.at[_key(node.args[1:], indices)]
+    # Fixed indices were checked as the model was built.
+    if all(index.value is not None for index in node.args[1:]):
+        return elements.get(mode="promise_in_bounds")
+    return elements.get(mode="fill", fill_value=np.nan)
 
 
 def _place(node: Node, *pieces: Any) -> Any:
@@ -92,7 +102,6 @@ _OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "unless_zero": lambda g, product: jnp.where(g == 0, 0.0, product),
     "weighted": lambda w, x: jnp.where(w == 0, 0.0, w * x),
     "erfcx": _erfcx,
-    "gather": lambda x, *indices: x.at[_key(indices)].get(mode="fill", fill_value=np.nan),
     "cholesky": lambda x: jnp.linalg.cholesky(x, symmetrize_input=False),
     "solve": jnp.linalg.solve,
     "logdet": lambda x: jnp.linalg.slogdet(x)[1],
@@ -112,8 +121,9 @@ LOWERINGS: dict[str, Any] = {
     "place": _place,
     "concatenate": lambda node, *parts: jnp.concatenate(parts, node.attrs[0]),
     "checked_index": _checked_index,
+    "gather": _gather,
     "scatter": lambda node, values, *rest: (
-        jnp.zeros(node.lengths).at[_key(rest[: node.attrs[0]])].add(values)
+        jnp.zeros(node.lengths).at[_key(node.args[1:], rest[: node.attrs[0]])].add(values)
     ),
     "sum": lambda node, x: x.sum(node.attrs),
     "max": lambda node, x: x.max(node.attrs),

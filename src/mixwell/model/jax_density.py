@@ -1,8 +1,10 @@
 """`Model.to_jax`."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import mixwell.math as mw
 from mixwell.backends.xla import Lowered, jax, jnp, with_gradient
 from mixwell.errors import ModelError, suggestion
 from mixwell.graph import constant, gradient
@@ -16,6 +18,7 @@ def to_jax(joint: Joint) -> Callable[[Mapping[str, Any]], Any]:
     factors, nodes = joint.all_factors(), {u.name: u.node for u in joint.unknowns}
     total = sum((factor.total() for factor in factors), constant(0.0))
     logp = guarded(total, [test for factor in factors for test in factor.conditions()])
+    logp = mw.where(mw.isnan(logp), -math.inf, logp)
     lowered = Lowered([logp, *gradient(total, [*nodes.values()])], [*nodes.values()])
     data, compiled = lowered.data(), jax.jit(lowered)
     value = with_gradient(lambda *arrays: compiled(data, *arrays))
@@ -30,7 +33,6 @@ def to_jax(joint: Joint) -> Callable[[Mapping[str, Any]], Any]:
                 raise ModelError(f"the point has no value for {name!r}")
             if (shape := jnp.asarray(point[name]).shape) != node.shape:
                 raise ModelError(f"{name!r} is shaped {node.shape}, but its value {shape}")
-        result = value(*[jnp.asarray(point[name], float) for name in nodes])
-        return jnp.where(jnp.isnan(result), -jnp.inf, result)
+        return value(*[jnp.asarray(point[name], float) for name in nodes])
 
     return log_density
