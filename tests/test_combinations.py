@@ -324,6 +324,14 @@ def test_a_refusal_gives_its_reason_before_any_work(name, options, reason, tmp_p
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("sequel", [pm.sample_posterior_predictive, pm.loo, pm.evidence])
+def test_a_sequel_names_the_unknown_that_was_not_recorded(sequel):
+    trace = fit(KINDS["hierarchy"], 100, var_names=["m", "tau"])
+    options = {"method": "bridge"} if sequel is pm.evidence else {}
+    with pytest.raises(ValueError, match="'effects'"):
+        sequel(trace, model=KINDS["hierarchy"].model(), **options)
+
+
 def test_many_fits_refuse_one_checkpoint(tmp_path):
     with pytest.raises(TypeError, match="holds one fit"):
         pm.sample_many(lambda _: continuous(), [0, 1], checkpoint=tmp_path)

@@ -46,6 +46,13 @@ def test_a_trace_comes_back_identical(tmp_path, monkeypatch, slab_bytes):
         (pd.Categorical(["u", "v"]), ["u", "v"]),
         (pd.Index([3, 4], object), [3, 4]),
         (pd.date_range("2020", periods=2), pd.date_range("2020", periods=2).values),
+        (
+            pd.date_range("2020", periods=2, tz="UTC"),
+            [f"2020-01-0{d} 00:00:00+00:00" for d in "12"],
+        ),
+        (pd.to_timedelta([1, 2], "D"), pd.to_timedelta([1, 2], "D").values),
+        ([False, True], [False, True]),
+        (pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]), ["('a', 1)", "('a', 2)"]),
         (pd.period_range("2020", periods=2, freq="Y"), ["2020", "2021"]),
         (pd.interval_range(0, 2), ["(0, 1]", "(1, 2]"]),
         (pd.Index(["a", 1]), ["a", "1"]),
@@ -81,3 +88,16 @@ def test_a_disk_that_fills_up_leaves_the_old_file(tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(tmp_path.iterdir()) == [path] and pm.load(path).identical(trace)
+
+
+def test_large_arrays_of_any_shape_and_empty_ones_are_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "_SLAB_BYTES", 4000)
+    rng = np.random.default_rng(0)
+    shapes = {"tall": (20_000, 2), "long": (2000,), "wide": (2, 1, 700), "empty": (0, 2), "one": ()}
+    arrays = {
+        name: ([f"{name}{axis}" for axis in range(len(shape))], rng.normal(size=shape))
+        for name, shape in shapes.items()
+    }
+    trace = pm.Trace.of_groups({"constant_data": xr.Dataset(arrays)})
+    trace.save(tmp_path / "trace.nc")
+    assert pm.load(tmp_path / "trace.nc").identical(trace)

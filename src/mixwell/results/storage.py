@@ -85,7 +85,7 @@ def _storable_group(node: xr.DataTree) -> xr.Dataset:
     dataset = node.to_dataset(inherit=False).drop_encoding()
     for name, labels in dataset.coords.items():
         if labels.ndim == 1 and labels.dtype.kind not in "iuf":
-            storable = storable_labels(np.asarray(labels))
+            storable = storable_labels(labels.to_index().to_numpy())
             dataset = dataset.assign_coords({name: (labels.dims, storable)})
     dataset.attrs = _storable(dataset.attrs)
     return dataset

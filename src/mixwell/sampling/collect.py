@@ -109,7 +109,11 @@ def problems_of(run: Run, model: Model) -> list[str]:
 def provenance(model: Model) -> dict[str, str]:
     """Attributes of a posterior. Prediction tells by them what was left out of it."""
     sizes = {unknown.name: math.prod(current_lengths(unknown.node)) for unknown in model.unknowns}
-    return {"inference_library": "mixwell", "unknowns": json.dumps(sizes)}
+    return {
+        "inference_library": "mixwell",
+        "language": model.language,
+        "unknowns": json.dumps(sizes),
+    }
 
 
 def sampled_groups(
