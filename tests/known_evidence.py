@@ -1,5 +1,7 @@
 """Models whose log evidence is known exactly. Each function returns the model and that number."""
 
+import itertools
+
 import numpy as np
 from scipy import special, stats
 
@@ -62,3 +64,57 @@ def two_modes_function(size=10, narrow=0.3):
         return np.logaddexp(heights[0] - near @ near / 2, heights[1] - far @ far / 4.5)
 
     return log_density
+
+
+def hierarchy(groups=60):
+    """Normal effects that the data hardly tell apart, so that much of the mass is in a funnel's neck.
+
+    Also returns the posterior probability that their scale is below 0.1.
+    """
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.5, 2, groups)
+    y = 1 + errors * rng.normal(size=groups)
+    with pm.Model() as model:
+        theta = pm.Normal("theta", pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 2), shape=groups)
+        pm.Normal("y", theta, errors, observed=y)
+    taus, step = np.arange(0.005, 4, 0.01), 0.01
+    logs = [stats.multivariate_normal(cov=25 + np.diag(errors**2 + t**2)).logpdf(y) for t in taus]
+    logs += stats.halfcauchy(0, 2).logpdf(taus)
+    return model, special.logsumexp(logs) + np.log(step), special.softmax(logs)[taus < 0.1].sum()
+
+
+def _cluster(y, sd=20.0):
+    """The log evidence of unit-variance points around one unknown mean."""
+    n = len(y)
+    squares = y @ y - y.sum() ** 2 / (n + sd**-2)
+    return -0.5 * (n * np.log(2 * np.pi) + np.log1p(n * sd**2) + squares)
+
+
+def _mixture_of(y, count):
+    with pm.Model() as model:
+        weights, means = pm.Dirichlet("w", np.ones(count)), pm.Normal("mu", 0, 20, shape=count)
+        pm.NormalMixture("y", weights, means, 1, observed=y)
+    return model
+
+
+def _log_chance_of_sizes(sizes):
+    count = len(sizes)
+    return special.gammaln([count, *np.add(sizes, 1)]).sum() - special.gammaln(count + sum(sizes))
+
+
+def separate_clusters(count, size=20):
+    """A mixture whose clusters are so far apart that only the k! labellings of one partition count."""
+    rng = np.random.default_rng(2)
+    clusters = [14.0 * (j - count / 2) + rng.normal(size=size + j) for j in range(count)]
+    partition = sum(map(_cluster, clusters)) + _log_chance_of_sizes([len(y) for y in clusters])
+    return _mixture_of(np.concatenate(clusters), count), partition + special.gammaln(count + 1)
+
+
+def overfitted_mixture():
+    """Three components for two clusters, with the sum over every labelling of the points."""
+    y = np.array([-4.2, -3.1, -3.8, -5.0, 3.5, 4.3, 2.9])
+    terms = [
+        sum(_cluster(y[z == j]) for j in range(3)) + _log_chance_of_sizes(np.bincount(z, None, 3))
+        for z in map(np.array, itertools.product(range(3), repeat=len(y)))
+    ]
+    return _mixture_of(y, 3), special.logsumexp(terms)

@@ -64,6 +64,35 @@ def test_scales_far_apart_and_a_distant_start():
     assert_sd(trace.posterior["x"], scales)
 
 
+def rosenbrock(x):
+    return -(100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2) / 20
+
+
+def funnel(x):
+    return -(x[0] ** 2) / 18 - 0.5 * (x[1:] @ x[1:]) * np.exp(-x[0]) - 0.5 * (len(x) - 1) * x[0]
+
+
+@pytest.mark.parametrize("target, size, mean, sd", [(rosenbrock, 2, 1, 10**0.5), (funnel, 6, 0, 3)])
+def test_a_curved_ridge_and_a_funnel_without_a_gradient(target, size, mean, sd):
+    first = pm.sample_density(target, np.zeros(size), random_seed=7).posterior["x"][..., 0]
+    assert_mean(first, mean)
+    assert_sd(first, sd)
+
+
+def test_the_gradient_free_kernel_is_invariant_under_bends_that_fit_badly():
+    with pm.Model() as model:
+        pm.Normal("x", shape=3)
+
+    def bend(chain):
+        (state,) = chain.kernels
+        state.allocate("bends", 12)[:] = [2, 0, 0.3, 1.2, 1, -0.2, 0.9, 0.1, 0.4, 0.5, 0.6, 0.7]
+        state.bend_count = 1
+
+    plan = Plan(model.freeze(), [pm.GradientFree()])
+    exact = lambda rng: {"x": rng.normal(size=(6000, 3))}  # noqa: E731
+    assert invariance_p_value(plan, exact, prepare=bend) > 1e-4
+
+
 @pytest.mark.parametrize("beta", [1.0, 0.3])
 def test_the_gradient_free_kernel_is_invariant(beta):
     with pm.Model() as model:
@@ -127,6 +156,7 @@ def test_a_seed_fixes_the_draws_and_the_function_may_spoil_its_argument():
         (logp, [0, 0], {"gard": grad}, "Did you mean 'grad'"),
         (logp, [0, 0], {"grad": lambda x: -grad(x)}, "not the gradient of logp"),
         (3.0, [0, 0], {}, "must be a frozen SciPy distribution"),
+        (stats.norm().pdf, 0.0, {}, "logpdf"),
         (stats.norm, 0.0, {}, "needs its parameters"),
     ],
 )

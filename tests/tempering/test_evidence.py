@@ -1,8 +1,17 @@
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from known_evidence import coin, eight_schools, regression, two_modes
+from known_evidence import (
+    coin,
+    eight_schools,
+    hierarchy,
+    overfitted_mixture,
+    regression,
+    separate_clusters,
+    two_modes,
+)
 from scipy import integrate, special, stats
 from support import SIGMAS
 
@@ -107,6 +116,67 @@ def test_every_labelling_of_a_mixture_counts(method):
     assert_covers(pm.evidence(model=model, method=method, random_seed=7), truth)
 
 
+@pytest.mark.parametrize("method", ["auto", "bridge", "chib"])
+@pytest.mark.parametrize("count, labellings", [(2, 1), (3, 3), (6, 1)])
+def test_a_trace_in_few_of_the_labellings(count, labellings, method):
+    model, truth = separate_clusters(count)
+    means = 14.0 * (np.arange(count) - count / 2)
+    starts = [{"mu": np.roll(means, i), "w": np.full(count, 1 / count)} for i in range(labellings)]
+    options = {"model": model, "random_seed": 13}
+    trace = pm.sample(500, pm.NUTS(), initvals=starts, compute_convergence_checks=False, **options)
+    assert_covers(pm.evidence(trace, method=method, **options), truth)
+
+
+@pytest.mark.parametrize("method", ["auto", "bridge"])
+def test_a_mixture_with_a_component_to_spare(method):
+    model, truth = overfitted_mixture()
+    assert_covers(pm.evidence(model, method=method, random_seed=14), truth)
+
+
+def test_reversible_jump_counts_every_labelling():
+    (mixture, log_mixture), (other, log_other) = separate_clusters(4), coin()
+    found = pm.sample_rj({"mixture": mixture, "other": other}, 500, random_seed=15)
+    assert_covers(found.log_probabilities["mixture"], log_mixture - log_other)
+    assert len({tuple(order) for order in found.traces["mixture"]["mu"].argsort()}) == 24
+
+
+@pytest.mark.parametrize("method", ["auto", "bridge", "chib"])
+@pytest.mark.parametrize("spare", [0, 55])
+def test_a_trace_that_missed_a_mode(method, spare):
+    """With spare unknowns the model is too large for a pilot run to be the first resort."""
+    model, truth, _ = two_modes(2, narrow=0.5)
+    pm.Normal("spare", shape=spare, model=model)
+    options = {"model": model, "random_seed": 16, "draws": 300}
+    trace = pm.sample(step=pm.NUTS(), initvals={"x": [14, 14]}, **options | {"draws": 1000})
+    with nullcontext() if method == "auto" else pytest.warns(match="missed a mode"):
+        assert_covers(pm.evidence(trace, method=method, **options), truth)
+
+
+@pytest.mark.parametrize("method", ["auto", "chib"])
+def test_a_large_hierarchy(method):
+    model, truth, _ = hierarchy()
+    assert_covers(pm.evidence(model, method=method, random_seed=17), truth, most_error=0.05)
+
+
+def test_chib_from_gibbs_output_with_latent_labels():
+    model, truth = separate_clusters(3)
+    y = model.freeze().observed["y"].eval()
+    with pm.Model():
+        z = pm.Categorical("z", pm.Dirichlet("w", np.ones(3)), shape=len(y))
+        pm.Normal("y", pm.Normal("mu", 0, 20, shape=3)[z], 1, observed=y)
+        start = {"mu": [-21, -7, 7], "w": np.full(3, 1 / 3)}
+        trace = pm.sample(step=pm.Gibbs(), initvals=start, random_seed=18)
+        assert_covers(pm.evidence(trace, method="chib", random_seed=18), truth)
+
+
+@pytest.mark.parametrize("method", ["auto", "smc", "stepping_stone"])
+def test_a_bugs_model_with_predictions(method):
+    text = "model { p ~ dbeta(1, 1)  y ~ dbin(p, 10)  for (i in 1:300) { again[i] ~ dbin(p, 10) } }"
+    model = pm.from_bugs(text, {"y": 7})
+    assert_covers(pm.evidence(model, method=method, random_seed=19), -np.log(11))
+    assert pm.sample_smc(100, model=model, random_seed=19)["again"].shape == (400, 300)
+
+
 @pytest.mark.parametrize("step", ["Gibbs", "Metropolis"])
 def test_chib_from_any_samplers_output(step):
     model, truth = regression(4)
@@ -174,7 +244,5 @@ def test_bad_arguments_are_named():
         pm.evidence(model=model, method="brige")
     with pytest.raises(TypeError, match="'method'"):
         pm.evidence(model=model, metod="smc")
-    with pytest.raises(TypeError, match="model="):
-        pm.evidence(model)
     with pytest.raises(ValueError, match="no draws of 'p'"):
         pm.evidence(pm.sample(model=regression(3)[0], random_seed=0), method="bridge", model=model)

@@ -1,9 +1,10 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from known_evidence import coin, eight_schools, two_modes, two_modes_function
+from known_evidence import coin, eight_schools, hierarchy, two_modes, two_modes_function
 from scipy import special, stats
 from support import SIGMAS, assert_mean, assert_sd
 
@@ -48,6 +49,11 @@ def test_a_funnel(sampler):
     assert_mean(posterior["tau"] < 1, 0.1999)
 
 
+def test_the_neck_of_a_large_funnel():
+    model, _, narrow = hierarchy(30)
+    assert_mean(tempered(model=model, random_seed=13).posterior["tau"] < 0.1, narrow)
+
+
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("disable", [(), "marginalisation"])
 def test_a_discrete_unknown_that_picks_the_mode(sampler, disable):
@@ -58,7 +64,9 @@ def test_a_discrete_unknown_that_picks_the_mode(sampler, disable):
     odds = (
         0.4 / 0.6 * stats.norm(0, np.hypot(10, 0.1)).pdf(6) / stats.norm(0, np.hypot(5, 0.1)).pdf(6)
     )
-    trace = sampler(4000, model=model, disable=disable, random_seed=4)
+    # Unless k is summed out, a ladder changes it only about once in 20 scans.
+    thin = {"thin": 5} if sampler is tempered else {}
+    trace = sampler(4000, model=model, disable=disable, random_seed=4, **thin)
     assert trace["k"].dtype.kind == "i"
     assert (trace["k"] == (trace["x"] > 0)).all()
     assert abs(trace["k"].mean() - odds / (1 + odds)) < 0.05
@@ -125,6 +133,25 @@ def test_it_does_so_under_a_checkpoint_and_a_stopping_rule(tmp_path):
     first, again = _stranded(**options)[0], _stranded(**options)[0]
     assert pm.ess(first)["x"].min() >= 3000
     np.testing.assert_array_equal(first["x"], again["x"])
+
+
+@pytest.mark.parametrize("size, seed", [(1, 0), (1, 1), (3, 2)])
+def test_a_plain_function_started_between_two_modes_goes_on_with_tempering(size, seed):
+    with pytest.warns(UserWarning, match="went on with parallel tempering"):
+        trace = pm.sample_density(two_modes_function(size), np.zeros(size), random_seed=seed)
+    assert_mean(in_narrow_mode(trace), 0.3)
+
+
+def test_max_seconds_cuts_the_pilot_short():
+    calls = []
+
+    def slow(x):
+        calls.append(time.sleep(0.002))
+        return -0.5 * float(x) ** 2
+
+    with pytest.raises(ValueError, match="`max_seconds` ran out"):
+        pm.sample_density(slow, 0.0, step=pm.ParallelTempering(), max_seconds=0.2)
+    assert len(calls) < 500
 
 
 def test_relabellings_are_not_tempered():

@@ -2,28 +2,37 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from mixwell.api.sample import sample
-from mixwell.api.tempering import ParallelTempering, model_for
-from mixwell.errors import ConvergenceWarning, ModelError, suggestion, suggests_keywords
-from mixwell.graph.arrays import float_array
+from mixwell.api.tempering import model_for
+from mixwell.errors import (
+    ConvergenceWarning,
+    SamplingError,
+    suggestion,
+    suggests_keywords,
+)
 from mixwell.model import Model
 from mixwell.model.plain import Gradient
 from mixwell.results.estimate import Estimate
+from mixwell.results.trace import Trace
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.posterior import Draws
-from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
+from mixwell.sampling.steps.tempering import ParallelTempering
+from mixwell.tempering.ladder import Ladder
 from mixwell.tempering.mixture import normalised
 from mixwell.tempering.normalising import (
+    ModelPrior,
+    check_proper,
     difference,
     evidence_along,
-    improper_unknowns,
     log_prior_mass,
-    refusal,
+    log_prior_odds,
 )
 from mixwell.tempering.particles import Annealing, anneal, problems_of
 from mixwell.tempering.posterior import PosteriorDraws, in_one_step
@@ -35,38 +44,107 @@ __all__ = ["bayes_factor", "evidence", "model_probabilities"]
 
 METHODS = ("auto", "ais", "smc", "stepping_stone", "bridge", "chib", "harmonic")
 _CHAINS = 4
-# Beyond this R-hat, draws aren't the posterior's.
-_WORST_RHAT = 1.2
+# Beyond the first R-hat, draws aren't the posterior's. Beyond the second they are suspect.
+_WORST_RHAT, _SUSPECT_RHAT = 1.2, 1.05
+_MISSED = (
+    "The trace has missed a mode of the posterior, so its draws would give too low an evidence. "
+    "New ones from parallel tempering were used. Sample with step=pm.ParallelTempering()."
+)
 
 
-def _annealed(search: Search, method: str, draws: int) -> tuple[Estimate, list[str]]:
-    """`auto` goes from the prior only to find the modes, and measures from a fit to them."""
-    if method != "auto":
-        ladder = search.ladder()
-    elif direct := in_one_step(ladder := search.explore(), _CHAINS * draws, search):
-        return difference(direct, log_prior_mass(search)), []
-    else:
-        ladder = search.shortened(ladder)
-    job = Annealing.of(
-        ladder, "ais" if method == "ais" else "smc", draws, _CHAINS, gives_draws=False
-    )
-    results, log_ratio = anneal(job, _CHAINS, search.crew, search.seed)
-    return evidence_along(ladder.path, log_ratio, search), problems_of(ladder, results)
+@dataclass
+class _Estimation:
+    """The ways to one model's evidence. `problems` gathers what the user has to be told."""
 
+    model: Model
+    search: Search
+    draws: int
+    progressbar: bool
+    problems: list[str] = field(default_factory=list)
 
-def _from_draws(search: Search, method: str, draws: PosteriorDraws) -> tuple[Estimate, list[str]]:
-    problems = draws.check_agreement(_WORST_RHAT)
-    if method == "harmonic":
-        found, unreliable = draws.harmonic_mean()
-        return found, problems + unreliable
-    overlap = draws.overlap()
-    found = overlap.chib() if method == "chib" else overlap.bridge()
-    if found.error > 0.3:
-        problems.append(
-            f"The density fitted to the draws hardly overlaps the posterior, so the error, "
-            f"{found.error:.2g}, is itself unsure. Take more draws, or use method='smc'."
+    def by(self, method: str, given: Draws | None) -> Estimate:
+        if given:
+            self.search.learn_from(given)
+        if method in ("smc", "ais"):
+            return self._annealed(self.search.ladder(), method)
+        if method == "stepping_stone":
+            found = stored_evidence(self._sample(self.draws, ParallelTempering()), method)
+            assert found
+            return found
+        if method == "auto" and self.search.is_cheap:
+            return self._from_fit()
+        if not (draws := given):
+            self.search.learn_from(draws := Draws.of(self._sample(2 * self.draws), self.model))
+        posterior = PosteriorDraws.of(draws, self.search)
+        disagree = posterior.rhat[0] > _WORST_RHAT
+        refused = disagree and given and method != "auto"
+        if not refused and (disagree or posterior.misses_a_mode()):
+            if method == "auto":
+                return self._from_fit()
+            self.problems += [_MISSED] if given else []
+            trace = self._sample(2 * self.draws, ParallelTempering(), draws)
+            posterior = PosteriorDraws.of(Draws.of(trace, self.model), self.search)
+        return self._from_draws(posterior, method)
+
+    def _sample(self, draws: int, step: Any = None, after: Draws | None = None) -> Trace:
+        """Chains that come `after` others start where those ended."""
+        names, crew = [u.name for u in self.search.joint.unknowns], self.search.crew
+        ends = after and [
+            {name: after[name][row] for name in names if name in after}
+            for row in range(after.shape[1] - 1, after.count, after.shape[1])
+        ]
+        return sample(
+            draws,
+            step,
+            initvals=ends,
+            var_names=names,
+            cores=crew.cores,
+            executor=crew.executor,
+            random_seed=self.search.rng(),
+            progressbar=self.progressbar,
+            compute_convergence_checks=False,
+            model=self.model,
         )
-    return difference(found, log_prior_mass(search)), problems
+
+    def _annealed(self, ladder: Ladder, method: str) -> Estimate:
+        job = Annealing.of(ladder, method, self.draws, _CHAINS, gives_draws=False)
+        results, log_ratio = anneal(job, _CHAINS, self.search.crew, self.search.seed)
+        self.problems += problems_of(ladder, results)
+        return evidence_along(ladder.path, log_ratio, self.search)
+
+    def _from_fit(self) -> Estimate:
+        """Go from the prior only to find the modes, and measure from a density fitted to them."""
+        search = self.search
+        found = search.explore()
+        if direct := in_one_step(found, _CHAINS * self.draws, search):
+            return difference(direct, log_prior_mass(search))
+        if found.path.discrete:
+            return self._annealed(search.shortened(found), "smc")
+        posterior = PosteriorDraws.after(found, 2 * _CHAINS * self.draws, search)
+        return self._from_draws(posterior, "bridge")
+
+    def _from_draws(self, posterior: PosteriorDraws, method: str) -> Estimate:
+        rhat, name = posterior.rhat
+        finding = f"chains disagree (R-hat is {rhat:.2f} for {name!r})"
+        if rhat > _WORST_RHAT:
+            raise SamplingError(
+                f"the {finding}, as when each misses some modes, and so the evidence from their "
+                "draws would be wrong. Use method='auto', or sample with pm.ParallelTempering()"
+            )
+        if rhat > _SUSPECT_RHAT:
+            self.problems.append(f"The {finding}, so the evidence may be off. Take more draws.")
+        if method == "harmonic":
+            found, unreliable = posterior.harmonic_mean()
+            self.problems += unreliable
+            return found
+        overlap = posterior.overlap()
+        found = overlap.chib() if method == "chib" else overlap.bridge()
+        if found.error > 0.3:
+            self.problems.append(
+                f"The density fitted to the draws hardly overlaps the posterior, so the error, "
+                f"{found.error:.2g}, is itself unsure. Take more draws, or use method='smc'."
+            )
+        return difference(found, log_prior_mass(self.search))
 
 
 @suggests_keywords
@@ -88,64 +166,36 @@ def evidence(
 
     trace: draws of the posterior for `bridge`, `chib` and `harmonic`, which otherwise sample first.
         One from `sample_smc`, `sample_ais` or tempering already holds that method's estimate.
-    method: `smc`, `ais` and `stepping_stone` go from the prior to the posterior, and so find modes
-        for themselves. `auto` does that too, unless the model is large; then it is `bridge`.
+        The model itself may stand here instead.
+    method: `smc`, `ais` and `stepping_stone` go from the prior to the posterior. `auto` finds the
+        modes in that way, and measures from a fit to them; for a large model it is `bridge`.
     draws: the particles, or draws, in each of four replicates. The error falls as its square root.
     target, reference, grad: densities in place of a model, as for `sample_smc`. The result is then
         the log of the target's integral. With a trace from `sample_density`, no reference is needed.
+    cores, executor: where the work runs, as for `pm.sample`.
     """
     if method not in METHODS:
         raise ValueError(f"evidence has no method {method!r}. {suggestion(str(method), METHODS)}")
-    if isinstance(trace, Model):
-        raise TypeError("the first argument is a trace: pass a model as `model=`")
+    if isinstance(trace, Model) and model is None:
+        trace, model = None, trace
     draws = check_count("draws", draws, 50)
-    cores = available_cores() if cores is None else check_count("cores", cores, 1)
-    if model is None and (stored := stored_evidence(trace, method)):
-        return stored
-    given = None if trace is None else Draws.of(trace)
-    shape = given.shape_of("x") if given and "x" in given and reference is None else None
-    model = model_for(model, target, reference, grad, shape)
-    joint, seed = model.freeze(), seed_sequence(random_seed)
-    if target is None and (improper := improper_unknowns(joint)):
-        raise ModelError(refusal(improper[0]))
     if stored := stored_evidence(trace, method):
         return stored
+    plain = trace is not None and target is not None and reference is None
+    shape = Draws.of(trace).shape_of("x") if plain and "x" in Draws.of(trace) else None
+    model = model_for(model, target, reference, grad, shape)
+    joint = Afterwards(model, model.freeze()).joint
+    check_proper(joint)
     if not any(unknown.node.size for unknown in joint.unknowns):
         return Estimate(model.logp_and_grad({})[0], 0.0)
-
-    def sampled(count: int, step: Any = None) -> Any:
-        options = {"cores": cores, "executor": executor, "progressbar": progressbar}
-        return sample(
-            count, step, initvals=search.initvals, random_seed=seed.spawn(1)[0], model=model,
-            compute_convergence_checks=False, **options,
-        )  # fmt: skip
-
+    given = None if trace is None else Draws.of(trace, model)
     with Crew(cores, executor, progressbar) as crew:
-        search = Search(joint, crew, seed, thorough=method == "smc")
-        if given:
-            search.visit_ends_of(given)
-        if method == "auto" and not search.is_cheap(has_draws=bool(given)):
-            trace = trace if given else sampled(2 * draws)
-            if stored := stored_evidence(trace, method):
-                return stored
-            posterior = PosteriorDraws(search, Draws.of(trace))
-            if posterior.rhat()[0] < _WORST_RHAT:
-                found, problems = _from_draws(search, "bridge", posterior)
-            else:
-                search.visit_ends_of(Draws.of(trace))
-                found, problems = _annealed(search, method, draws)
-        elif method in ("auto", "smc", "ais"):
-            found, problems = _annealed(search, method, draws)
-        elif method == "stepping_stone":
-            found, problems = stored_evidence(sampled(draws, ParallelTempering()), method), []  # type: ignore[assignment]
-        else:
-            if not given:
-                # Ordinary chains may all miss the same mode, which no check of their draws can see.
-                step = ParallelTempering() if search.is_cheap(has_draws=False) else None
-                given = Draws.of(sampled(2 * draws, step))
-            posterior = PosteriorDraws(search, given)
-            found, problems = _from_draws(search, method, posterior)
-    for problem in problems:
+        search = Search(
+            joint, crew, seed_sequence(random_seed), nuts_from=float(method != "smc"), folds=True
+        )
+        estimation = _Estimation(model, search, draws, progressbar)
+        found = estimation.by(method, given)
+    for problem in estimation.problems:
         warnings.warn(problem, ConvergenceWarning, stacklevel=3)
     return found
 
@@ -179,7 +229,7 @@ def bayes_factor(first: Any, second: Any, *, log: bool = False, **options: Any) 
 
 
 def model_probabilities(
-    models: Mapping[Any, Any], *, prior: Mapping[Any, float] | None = None, **options: Any
+    models: Mapping[Any, Any], *, prior: ModelPrior = None, **options: Any
 ) -> dict[Any, Estimate]:
     """The posterior probability of each model, by name. They are equal beforehand unless `prior` says.
 
@@ -187,14 +237,9 @@ def model_probabilities(
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError(f"expected a dictionary of models by name, got {models!r}")
-    if prior is not None and (not isinstance(prior, Mapping) or set(prior) != set(models)):
-        raise ValueError(f"`prior` must be a dictionary with just the names {list(models)}")
-    odds = float_array([1.0 if prior is None else prior[name] for name in models])[0]
-    if not (np.isfinite(odds) & (odds >= 0)).all() or not odds.any():
-        raise ValueError(f"`prior` must hold probabilities, not all zero; got {prior}")
+    log_prior = log_prior_odds(prior, list(models))
     found = _estimates(list(models.values()), options)
-    with np.errstate(divide="ignore"):
-        shares = normalised(np.log(odds) + [estimate.value for estimate in found])
+    shares = normalised(log_prior + [estimate.value for estimate in found])
     slopes = np.diag(shares) - np.outer(shares, shares)
-    errors = np.sqrt(np.square(slopes * [estimate.error for estimate in found]).sum(1))
+    errors = np.hypot.reduce(np.abs(slopes) * [estimate.error for estimate in found], 1)
     return dict(zip(models, map(Estimate, shares, errors), strict=True))

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 
 from mixwell.api.sample import sample
+from mixwell.direct.modes import rival_modes
 from mixwell.errors import blaming, refuse_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.model import Model
 from mixwell.model.plain import Gradient, black_box, model_of
-from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
+from mixwell.results.trace import Trace
 from mixwell.sampling.steps import Step
 from mixwell.sampling.steps.gradient_free import GradientFree
 
 __all__ = ["Estimate", "GradientFree", "black_box", "sample_density"]
 
-_OPTIONS = inspect.signature(sample).parameters.keys() - {"model", "initvals", "start", "unknown"}
+_OPTIONS = inspect.signature(sample).parameters.keys() - {"model", "initvals", "start", "others"}
+_MOST_SEARCHED = 50
 
 
 def _check_gradient(model: Model, initial: np.ndarray) -> None:
@@ -74,4 +76,7 @@ def sample_density(
     model = model_of(logp, initial.shape, grad=grad, vectorized=vectorized)
     if grad:
         _check_gradient(model, initial)
-    return sample(draws, step, initvals={"x": initial}, model=model, **options)
+    looks_around = step is None and callable(logp) and initial.size <= _MOST_SEARCHED
+    modes = rival_modes(model, initial) if looks_around else []
+    starts = [{"x": mode} for mode in modes] or {"x": initial}
+    return sample(draws, step, initvals=starts, model=model, **options)

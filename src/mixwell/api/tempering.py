@@ -10,11 +10,11 @@ import numpy as np
 from mixwell.analysis.switches import without
 from mixwell.errors import ConvergenceWarning, suggests_keywords
 from mixwell.kernels.tempering import REFERENCE, REMAINDER
-from mixwell.model import Model, current_model
+from mixwell.model import Model, current_model, names_of
 from mixwell.model.plain import Gradient, model_of
-from mixwell.results import Trace
+from mixwell.results.trace import Trace
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.collect import assemble
-from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 from mixwell.sampling.steps.tempering import ParallelTempering
@@ -82,16 +82,15 @@ def _sampler(method: str, summary: str) -> Any:
         """
         began, model = time.perf_counter(), model_for(model, target, reference, grad)
         draws, chains = check_count("draws", draws, 1), check_count("chains", chains, 1)
-        cores = available_cores() if cores is None else check_count("cores", cores, 1)
-        joint, seed = without(model.freeze(), disable), seed_sequence(random_seed)
+        seed, asked = seed_sequence(random_seed), None if var_names is None else names_of(var_names)
+        later = Afterwards(model, without(model.freeze(), disable), asked)
         with Crew(cores, executor, progressbar) as crew:
-            search = Search(joint, crew, seed, thorough=method == "smc")
-            names = list(search.prior_path.outputs(var_names))
+            search = Search(later.joint, crew, seed, nuts_from=float(method != "smc"))
+            outputs = search.prior_path.outputs(later.var_names)
             ladder = search.ladder()
             job = Annealing.of(ladder, method, draws, chains)
             results, log_ratio = anneal(job, chains, crew, seed)
             particles = np.concatenate([result.draws for result in results])
-            outputs = ladder.path.outputs(names)
             arrays = ladder.path.evaluate(list(outputs.values()), particles, seed.spawn(1)[0])
             posterior = {
                 name: array.reshape(chains, draws, *node.shape).astype(node.dtype)
@@ -103,7 +102,9 @@ def _sampler(method: str, summary: str) -> Any:
             }
             problems = problems_of(ladder, results) if compute_convergence_checks else []
             attrs = {"problems": " ".join(problems), "sampling_time": time.perf_counter() - began}
-            trace = assemble(model, joint, posterior, statistics, **attrs)
+            trace = assemble(
+                model, later.joint, later.completed(posterior, seed), statistics, **attrs
+            )
             efficiency = np.array([result.efficiency for result in results])
             add_ladder(trace, np.tile(ladder.betas, (chains, 1)), effective_share=efficiency)
             add_evidence(trace, method, log_ratio, ladder.path, search)

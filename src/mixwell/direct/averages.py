@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from mixwell.errors import ConvergenceWarning, blaming, suggests_keywords
 from mixwell.graph import evaluate_batch, placeholder
 from mixwell.graph.arrays import float_array
 from mixwell.graph.calls import call
-from mixwell.results import mcse, series
+from mixwell.results import series
+from mixwell.results.columns import Columns, as_columns
 from mixwell.results.estimate import Estimate
-from mixwell.results.trace import as_columns, posterior_of
+from mixwell.results.trace import is_labelled, posterior_of
 
 
 def at_each(f: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
@@ -49,7 +49,7 @@ def at_each(f: Callable[..., Any], arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 def _chains_of(draws: Any, chained: bool | None) -> dict[Any, np.ndarray]:
     """Each variable's draws, shaped (chain, draw, …)."""
-    if isinstance(draws, xr.DataTree | xr.Dataset | xr.DataArray):
+    if is_labelled(draws):
         return {name: variable.values for name, variable in posterior_of(draws).items()}
     with blaming("draws"):
         array, kind = float_array(draws)
@@ -75,7 +75,8 @@ def expectation(f: Callable[[Any], Any], draws: Any, *, chained: bool | None = N
     values = at_each(
         (lambda *xs: f(dict(zip(variables, xs, strict=True)))) if by_name else f, pooled
     )
-    error = mcse(values.reshape(chains, length, *values.shape[1:]))
+    columns = as_columns(values.reshape(chains, length, *values.shape[1:]))
+    error = Columns.in_blocks(columns, lambda block: block.mcse_mean).reshape(values.shape[1:])
     constant = (np.ptp(values, axis=0) == 0) & (len(values) > 1)
     return Estimate(values.mean(0), np.where(constant, 0.0, error))
 

@@ -1,6 +1,7 @@
 """The modes of a posterior, by climbing from many starts."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,11 @@ from mixwell.kernels.ascent import ascend
 from mixwell.kernels.climb import climb
 from mixwell.kernels.state import State
 from mixwell.model import Joint, Model, current_model
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.chain import Chain, Schedule, point_at
 from mixwell.sampling.forward import NoExactDrawsError, draw_prior
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import serial_blas
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.start import place_chains
 from mixwell.sampling.steps import NUTS, Metropolis, check_count
@@ -25,9 +26,10 @@ from mixwell.sampling.steps.base import Update
 from mixwell.sampling.target import DENSITY_PARTS, Block
 
 _MOST_ROUNDS = 100
+_ROUGH_STEPS, _PROBES = 50, 6
 
 
-@dataclass
+@dataclass(eq=False)
 class _Summit:
     height: float
     values: np.ndarray
@@ -79,6 +81,12 @@ class _Climber:
         self._enter_whole(position, chain.values, self._density)
         return position
 
+    def summit_at(self, values: np.ndarray, chain: Chain) -> _Summit:
+        """Put a chain at a point, which needn't be a true summit."""
+        chain.values[: values.size] = values
+        position = self._position(chain)
+        return _Summit(self._height(position, chain.values), chain.values.copy(), position, False)
+
     def scatter(self, chain: Chain, rng: np.random.Generator) -> None:
         """Chains start where the density is high, which would hide the lesser modes. So move one to
         a plain draw from the prior, or, if there is none, by a step of up to a hundred units.
@@ -94,15 +102,18 @@ class _Climber:
         if self._height(position, values) > -np.inf:
             self._whole.leave(position, chain.values, self._density)
 
-    def climb(self, chain: Chain, iterations: int, keeps_discrete: bool) -> _Summit:
+    def climb(
+        self, chain: Chain, iterations: int, keeps_discrete: bool = False, rough: bool = False
+    ) -> _Summit:
         """With `keeps_discrete`, the continuous unknowns first adjust to the discrete start."""
+        worthwhile, patience = (1.0, 4) if rough else (1e-13, 30)
         kernels = list(zip(self.plan.updates, chain.kernels, self._enters, strict=True))
         for round_number in range(_MOST_ROUNDS):
             converged, changed = True, 0
             for update, state, enter in kernels[::-1]:
                 enter(state.position, chain.values, state.density)
                 if update.step.uses_gradient:
-                    found = climb(state, worthwhile=1e-13, patience=30, iterations=iterations)
+                    found = climb(state, worthwhile, patience, iterations)
                     converged = found.converged and not runaway(update, state, chain.values)
                 elif round_number or not keeps_discrete:
                     changed = ascend(state.record, *self._bounds)
@@ -115,18 +126,57 @@ class _Climber:
         # On a density without a maximum, a climb ends on a spike as thin as the rounding errors.
         nudged = position * (1 + 1e-13 * ~self._is_discrete * np.cos(np.arange(len(position))))
         converged &= not -np.inf < self._height(nudged, chain.values) < height - 1
-        return _Summit(height, chain.values, position, converged and not changed)
+        return _Summit(height, chain.values.copy(), position, converged and not changed)
 
-    def is_same(self, higher: _Summit, lower: _Summit) -> bool:
-        """Whether they have the same discrete values, and no valley lies between them."""
+    def is_same(self, higher: _Summit, lower: _Summit, depth: float = 1e-6) -> bool:
+        """Whether they have the same discrete values, and no valley of that depth lies between them."""
         if (higher.position != lower.position)[self._is_discrete].any():
             return False
-        level = lower.height - 1e-6 - 1e-12 * abs(lower.height)
+        level = min(higher.height, lower.height) - depth - 1e-12 * abs(lower.height)
         return all(
             self._height(lower.position + share * (higher.position - lower.position), lower.values)
             > level
             for share in (0.47, 0.23, 0.09, 0.02, 0.71, 0.004, 0.89)
         )
+
+
+def rival_modes(model: Model, initial: np.ndarray) -> list[np.ndarray]:
+    """Of a plain function: modes of like height about as far from `initial` as the one it leads to.
+
+    Chains that start together far from any mode all tend to run to the same one. The list is
+    empty unless there are several.
+    """
+    climber, rng = _Climber(model.freeze()), np.random.default_rng(0)
+    chain = Chain(climber.plan, Schedule(0), np.random.SeedSequence(0))
+    margin = 10.0 + initial.size
+
+    def summit_above(x: np.ndarray) -> _Summit:
+        chain.values[: x.size] = x
+        return climber.climb(chain, _ROUGH_STEPS, rough=True)
+
+    start = climber.summit_at(initial.ravel(), chain)
+    if (
+        start.height == -np.inf
+        or (first := summit_above(initial.ravel())).height < start.height + margin
+    ):
+        return []
+    way, found = first.values[: initial.size] - initial.ravel(), [first]
+    for probe in initial.ravel() + way * [
+        -np.ones(way.size),
+        *rng.normal(size=(_PROBES, way.size)),
+    ]:
+        # The function may not be meant for points that no chain would have tried.
+        with suppress(ArithmeticError, ValueError):
+            point = climber.summit_at(probe, chain)
+            if point.height > -np.inf and not any(climber.is_same(x, point) for x in found):
+                summit = summit_above(probe)
+                if not any(climber.is_same(x, summit, margin) for x in found):
+                    found.append(summit)
+    level = max(summit.height for summit in found) - margin
+    found = [summit for summit in found if summit.height > level]
+    return [
+        summit.values[: initial.size].reshape(initial.shape) for summit in found if found != [first]
+    ]
 
 
 @suggests_keywords

@@ -11,9 +11,8 @@ from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ConvergenceWarning, SamplingError, suggests_keywords
 from mixwell.graph import placeholder
 from mixwell.model.plain import drawable, draws_of, log_density, log_density_function
-from mixwell.results import Trace
 from mixwell.results.checks import find_problems
-from mixwell.results.trace import group
+from mixwell.results.trace import Trace, group
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count

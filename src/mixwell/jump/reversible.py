@@ -18,11 +18,11 @@ from mixwell.errors import ConvergenceWarning, SamplingError, blaming, suggestio
 from mixwell.jump.space import Space, Visits
 from mixwell.jump.written import Jump, Leg, legs_of
 from mixwell.model import Model
-from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
-from mixwell.sampling.runner import available_cores
+from mixwell.results.trace import Trace
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
+from mixwell.tempering.normalising import ModelPrior, log_prior_odds
 from mixwell.tempering.walker import Crew
 
 _BLOCKS, _BALANCING_STEPS, _LEAST_ENTRIES = 40, 150, 50
@@ -67,14 +67,14 @@ class _Walker:
             values, log_ratio = self.spaces[end].arrive(
                 here.values, next(self.visits[end].proposals)
             )
-            log_ratio -= self.spaces[start].depart(here.values, next(here.jitters))[1]
+            log_ratio -= self.spaces[start].depart(here.values, next(here.jitters))
         log_ratio += (
             log_weights[end] - log_weights[start] + math.log(len(moves) / len(self.exits[end]))
         )
         chance = math.exp(min(log_ratio, 0.0)) if math.isfinite(log_ratio) else 0.0
         if self.rng.random() < chance:
             self.model = end
-            self.visits[end].enter(values)
+            self.visits[end].enter(self.spaces[end].renumbered(values, self.rng))
         return start, end, chance
 
 
@@ -134,23 +134,9 @@ def _log_probabilities(
     logs -= np.logaddexp.reduce(logs, 1, keepdims=True)
     errors = [
         np.hypot(scale * x[1 : len(parts)].std(0), np.linalg.norm(x[len(parts) :] - x[0], axis=0))
-        for x in (logs, np.exp(logs))
+        for x in (logs, np.exp(logs - logs[0]))
     ]
-    return logs[0], errors[0], errors[1]
-
-
-def _log_prior(prior: Any, names: list[Any]) -> np.ndarray:
-    if isinstance(prior, Mapping):
-        for name in prior.keys() ^ set(names):
-            cause = "has no entry for" if name in names else "names the unknown model"
-            raise ValueError(f"prior {cause} {name!r}")
-        prior = [prior[name] for name in names]
-    weights = np.ones(len(names)) if prior is None else np.asarray(prior, float)
-    if weights.shape != (len(names),) or not ((weights > 0) & (weights < np.inf)).all():
-        raise ValueError(
-            f"prior must give each of the {len(names)} models a positive weight, got {prior}"
-        )
-    return np.log(weights)
+    return logs[0], errors[0], errors[1] * np.exp(logs[0])
 
 
 def _checked_jumps(models: Any, jumps: Any) -> list[Jump]:
@@ -175,14 +161,18 @@ def _problems(
     spaces: Mapping[Any, Space], traces: Mapping[Any, Trace], entries: np.ndarray
 ) -> list[str]:
     problems = [
-        f"{name!r}: {problem}" for name, space in spaces.items() for problem in space.problems
+        f"The model {name!r}: {problem}"
+        for name, space in spaces.items()
+        for problem in space.problems
     ]
     for (name, trace), count in zip(traces.items(), entries, strict=True):
         if diverged := int(trace.sample_stats["diverging"].sum()):
-            problems.append(f"{name!r}: {diverged} draws diverged. Look into it with pm.sample.")
+            problems.append(
+                f"In the model {name!r}, {diverged} draws diverged. Look into it with pm.sample."
+            )
         if count < _LEAST_ENTRIES:
             problems.append(
-                f"{name!r} was entered only {count:.0f} times, so its probability and its error "
+                f"The model {name!r} was entered only {count:.0f} times, so its probability and its error "
                 "are rough. Take more `draws`, or write `jumps` that suit it."
             )
     return problems
@@ -193,7 +183,7 @@ def sample_rj(
     models: Mapping[Any, Model],
     draws: int = 2000,
     *,
-    prior: Mapping[Any, float] | Sequence[float] | None = None,
+    prior: ModelPrior = None,
     jumps: Jump | Sequence[Jump] | None = None,
     tune: int | None = None,
     chains: int = 4,
@@ -210,10 +200,9 @@ def sample_rj(
     tune: the warm-up of the pilot runs, as in `pm.sample`.
     """
     jumps, names = _checked_jumps(models, jumps), list(models)
-    log_prior = _log_prior(prior, names)
+    log_prior = log_prior_odds(prior, names)
     draws, chains = check_count("draws", draws, _BLOCKS), check_count("chains", chains, 1)
     tune = None if tune is None else check_count("tune", tune, 0)
-    cores = available_cores() if cores is None else check_count("cores", cores, 1)
     seed, written = seed_sequence(random_seed), {n for j in jumps for n in (j.source, j.target)}
     rng, spaces, log_weights = np.random.default_rng(seed), {}, []
 
@@ -229,7 +218,6 @@ def sample_rj(
             with blaming(name):
                 space = spaces[name] = Space(models[name], name in written, crew, own_seed)
                 space.run_pilot(chains, tune)
-                space.compile()
                 log_weights.append(-space.rough_log_evidence(rng))
         exits = _exits(spaces, jumps, rng)
         walkers = [

@@ -10,24 +10,21 @@ import mixwell.math as mw
 from mixwell.analysis.switches import without
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ModelError
-from mixwell.graph import Node, Substitution, constant, evaluate_batch, placeholder
+from mixwell.graph import Node, Substitution, evaluate_batch, placeholder
 from mixwell.model import Model
-from mixwell.model.joint import guarded
-from mixwell.results import Trace, series
+from mixwell.model.plain import joint_log_density
+from mixwell.results import series
+from mixwell.results.trace import Trace
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.chain import Chain, Schedule
-from mixwell.sampling.collect import assemble
+from mixwell.sampling.collect import arrays_in, assemble, places_of_draws, places_of_statistics
 from mixwell.sampling.plan import Plan
-from mixwell.sampling.runner import Run
-from mixwell.sampling.start import place_chains
 from mixwell.sampling.target import Layout
 from mixwell.tempering.mixture import Mixture
-from mixwell.tempering.normalising import (
-    improper_unknowns,
-    is_plain_function,
-    log_prior_mass,
-    refusal,
-)
-from mixwell.tempering.reference import Search
+from mixwell.tempering.normalising import check_proper, log_prior_mass
+from mixwell.tempering.path import Path, summed_out
+from mixwell.tempering.reference import Search, ordinary_run, values_of
+from mixwell.tempering.symmetry import Symmetry, Values
 from mixwell.tempering.walker import Crew
 
 _PILOT_CHAINS, _BATCH = 8, 512
@@ -54,120 +51,95 @@ class Crossing:
 class Space:
     """The model's own kernels, and a density `fit` to its posterior that jumps into it draw from.
 
-    The fit is over free coordinates. A discrete value is spread over a unit interval for it.
+    The fit is over the coordinates of a `Path`. A discrete value is spread over a unit interval.
     """
 
     def __init__(
-        self, model: Model, keeps_discrete: bool, crew: Crew, seed: np.random.SeedSequence
+        self, model: Model, has_own_jumps: bool, crew: Crew, seed: np.random.SeedSequence
     ) -> None:
+        """A user's jump may name any unknown, so then none is summed out or left for later."""
         self.model, self._crew, self._seed = model, crew, seed
-        joint = model.freeze()
-        if (improper := improper_unknowns(joint)) and not is_plain_function(joint):
-            raise ModelError(refusal(improper[0]))
-        joint = without(joint, "marginalisation") if keeps_discrete else joint
-        self._search = Search(joint, crew, seed)
+        whole = model.freeze()
+        kept = [unknown.name for unknown in whole.unknowns if has_own_jumps]
+        self._later = Afterwards(model, whole, kept=kept)
+        joint = self._later.joint
+        check_proper(joint)
+        joint = without(joint if has_own_jumps else summed_out(joint), "marginalisation")
+        self._search = Search(joint, crew, seed, folds=True)
         self.log_prior_mass = log_prior_mass(self._search)
-        self.is_empty = not any(u.node.size for u in joint.unknowns)
-        if not self.is_empty:
-            joint = without(self._search.prior_path.joint, "marginalisation")
         self.joint, self.layout = joint, Layout(joint)
         self.nodes = [unknown.node for unknown in joint.unknowns]
+        self.is_empty = not any(node.size for node in self.nodes)
         self.problems: list[str] = []
-        self._free, self._values, self._log_jacobian = self._coordinates()
-        self.size = sum(free.size for free in self._free)
+        self.chains: Sequence[Chain] = []
+        self.pilot: Values = {node: np.zeros((1, *node.shape)) for node in self.nodes}
+        self.fit: Mixture | None = None
+        self.symmetry: Symmetry | None = None
 
     def log_density(self, values: Mapping[Node, Node]) -> Node:
         """The joint density in the variables' own units, with expressions in place of unknowns."""
-        rebuild = Substitution(values)
-        factors = [factor.map(rebuild) for factor in self.joint.all_factors()]
-        total = sum((factor.total() for factor in factors), constant(0.0))
-        return guarded(total, [test for factor in factors for test in factor.conditions()])
-
-    def _coordinates(self) -> tuple[list[Node], dict[Node, Node], Node]:
-        rebuild, free, log_jacobian = Substitution(), [], constant(0.0)
-        for unknown in self.joint.unknowns:
-            transform = unknown.map(rebuild).full_transform()[0]
-            free.append(placeholder(unknown.name, transform.free_shape(unknown.node.shape)))
-            if unknown.is_discrete:
-                value = mw.floor(free[-1] + 0.5).astype(int)
-            else:
-                value, term = transform.constrain(free[-1])
-                log_jacobian = log_jacobian + term
-            rebuild.rebuilt[unknown.node] = value
-        return free, {node: rebuild(node) for node in self.nodes}, log_jacobian
-
-    def _positions(self, jitter: Sequence[Node]) -> list[Node]:
-        """The free coordinates as expressions of the values, given noise for each unknown."""
-        return [
-            u.node + noise if u.is_discrete else u.full_transform()[0].unconstrain(u.node)
-            for u, noise in zip(self.joint.unknowns, jitter, strict=True)
-        ]
+        return Substitution(values)(joint_log_density(self.joint))
 
     def run_pilot(self, chains: int, tune: int | None) -> None:
-        """Warm up the chains, and fit to their draws."""
-        self.chains: list[Chain] = []
-        self.pilot = {node: np.zeros((1, *node.shape)) for node in self.nodes}
-        self.fit: Mixture | None = None
+        """Warm up the chains, fit to their draws, and compile the jumps."""
         if self.is_empty:
+            self._jitter_size = 0
+            self.arrive = self._depart = Crossing([], [], [], joint_log_density(self.joint))
             return
         outputs = self.joint.outputs | {u.name: u.node for u in self.joint.unknowns}
         self.plan = plan = Plan(replace(self.joint, outputs=outputs))
-        start_seed, *seeds = self._seed.spawn(max(chains, _PILOT_CHAINS) + 1)
-        schedule = Schedule(
-            min(250 + 10 * self.size, 2000), plan.default_tune() if tune is None else tune
-        )
-        run, rng = (
-            Run([Chain(plan, schedule, seed) for seed in seeds]),
-            np.random.default_rng(start_seed),
-        )
-        place_chains(run.chains, None, rng)
-        run.finish(self._crew.cores, self._crew.refresh)
-        self.chains, self.enters = (
-            list(run.chains[:chains]),
-            [u.block.enter() for u in plan.updates],
-        )
-        found = self._variables(run.rows.reshape(-1, run.rows.shape[2]))
-        self.pilot = {u.node: found[u.name].astype(float) for u in self.joint.unknowns}
-        count = len(seeds) * schedule.draws
-        positions = evaluate_batch(
-            self._positions([constant(0.0)] * len(self.nodes)), self.pilot, count
-        )
-        points = np.column_stack([x.reshape(count, -1) for x in positions]).clip(-1e100, 1e100)
-        discrete = np.repeat(
-            [u.is_discrete for u in self.joint.unknowns], [x.size for x in self._free]
-        )
-        points += discrete * rng.uniform(-0.5, 0.5, points.shape)
-        self.fit = Mixture.fit(points)
-        if np.nan_to_num(series.mixing(points.reshape(len(seeds), -1, self.size)).rhat).max() > 1.1:
-            if discrete.any():
+        count, draws = max(chains, _PILOT_CHAINS), min(250 + 10 * self.layout.size, 2000)
+        schedule = Schedule(draws, plan.default_tune() if tune is None else tune)
+        search, rng = self._search, self._search.rng()
+        starts = [*[None] * (count // 2), *(search.scattered_starts(count - count // 2) or [])]
+        run = ordinary_run(plan, schedule, count, starts, self._crew, self._seed)
+        self.chains, self.pilot = run.chains[:chains], values_of(run, self.joint)
+        self.enters = [update.block.enter() for update in plan.updates]
+
+        path = search.prior_path.folded(self.pilot, rng)
+        points = path.particles_at(self.pilot)[:, : path.size].clip(-1e100, 1e100)
+        points[:, path.continuous :] += rng.uniform(-0.5, 0.5, points[:, path.continuous :].shape)
+        if np.nan_to_num(series.mixing(points.reshape(count, draws, -1)).rhat).max() > 1.1:
+            if path.discrete:
                 self.problems.append("Its pilot chains disagree, so a mode may have been missed.")
             else:
                 # Where the chains found several modes there may be more, and tempering finds them.
-                self.fit = self._search.ladder().rungs[-1].tuning.mixture
+                found = search.explore()
+                more = path.particles_from(found.path, found.particles)
+                points = np.concatenate([points, more[:, : path.size]])
+        self.fit, self.symmetry = Mixture.fit(points), path.symmetry
+        self._compile(path, self.fit)
 
-    def _variables(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            name: rows[:, offset : offset + node.size]
-            .reshape(len(rows), *node.shape)
-            .astype(node.dtype)
-            for name, (node, offset) in zip(self.plan.outputs, self.plan.row, strict=True)
-        }
-
-    def compile(self) -> None:
+    def _compile(self, path: Path, fit: Mixture) -> None:
         """`arrive` and `depart` both give log(posterior / fit): at a new point, and at the present one."""
-        log_weight = self.log_density(self._values) + self._log_jacobian
-        if self.fit:
-            log_weight = log_weight - self.fit.expression(
-                mw.concatenate([mw.ravel(x) for x in self._free])
-            )
-        self.arrive = Crossing([], self._free, list(self._values.values()), log_weight)
-        jitter = [
-            placeholder("jitter", u.node.shape if u.is_discrete else (0,))
-            for u in self.joint.unknowns
-        ]
-        self._jitter_size = sum(x.size for x in jitter)
-        here = Substitution(dict(zip(self._free, self._positions(jitter), strict=True)))
-        self.depart = Crossing(self.nodes, jitter, [], here(log_weight))
+        free = [node for node, _ in path.slots]
+        spread = {node: placeholder("spread", node.shape) for node in free}
+        rounded = Substitution({
+            node: x if node.kind == "float" else mw.floor(x + 0.5).astype(int)
+            for node, x in spread.items()
+        })  # fmt: skip
+        point = mw.concatenate([mw.ravel(x) for x in spread.values()])
+        log_weight = rounded(joint_log_density(path.free)) - fit.expression(point)
+        values = [rounded(path.rebuild(node)) for node in self.nodes]
+        self.arrive = Crossing([], list(spread.values()), values, log_weight)
+
+        jitter = {u.node: placeholder("jitter", u.node.shape) for u in path.discrete}
+        here = Substitution({spread[x]: path.positions[x] + jitter.get(x, 0.0) for x in free})
+        self._depart = Crossing(self.nodes, list(jitter.values()), [], here(log_weight))
+        self._jitter_size = path.size - path.continuous
+
+    def renumbered(self, values: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """A point with its components, if they can switch, in order; or shuffled by `rng`."""
+        if not self.symmetry:
+            return values
+        point = {x: values[self.layout.span(x)].reshape(1, *x.shape) for x in self.nodes}
+        point = self.symmetry.shuffled(point, rng) if rng else self.symmetry.sorted(point)
+        result = padded_zeros(self.layout.size - 1)
+        result[:] = np.concatenate(list(point.values()), axis=None)
+        return result
+
+    def depart(self, values: np.ndarray, jitter: np.ndarray) -> float:
+        return self._depart(self.renumbered(values), jitter)[1]
 
     def proposals(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         while True:
@@ -183,7 +155,7 @@ class Space:
         for jitter, percent in zip(self.jitters(rng), range(100), strict=False):
             for node, draws in self.pilot.items():
                 values[self.layout.span(node)] = draws[percent * len(draws) // 100].ravel()
-            logs.append(self.depart(values, jitter)[1])
+            logs.append(self.depart(values, jitter))
         if not (usable := np.isfinite(logs)).any():
             raise ModelError("its density is zero, or is lost to rounding, at all of its draws")
         return float(np.median(np.array(logs)[usable]))
@@ -193,17 +165,18 @@ class Space:
         count = sum(visit.count for visit in visits)
         if self.is_empty:
             outputs = evaluate_batch(list(self.joint.outputs.values()), self.pilot, count)
-            draws = dict(zip(self.joint.outputs, outputs, strict=True))
-            statistics: dict[str, np.ndarray] = {}
+            draws = {name: x[None] for name, x in zip(self.joint.outputs, outputs, strict=True)}
+            statistics = {}
         else:
-            draws = self._variables(np.concatenate([v.rows[: v.count] for v in visits]))
-            table = np.concatenate([v.statistics[: v.count] for v in visits])
-            statistics = {
-                k: table[:, i].astype(kind) for k, (i, kind) in self.plan.statistics().items()
-            }
-        statistics["source_chain"] = np.repeat(range(len(visits)), [v.count for v in visits])
-        draws = {name: draws[name][None] for name in self.joint.outputs}
-        return assemble(self.model, self.joint, draws, {k: x[None] for k, x in statistics.items()})
+            rows = np.concatenate([visit.rows[: visit.count] for visit in visits])
+            table = np.concatenate([visit.statistics[: visit.count] for visit in visits])
+            draws = arrays_in(rows[None], places_of_draws(self.plan.outputs))
+            statistics = arrays_in(table[None], places_of_statistics(self.plan))
+        statistics["source_chain"] = np.repeat(range(len(visits)), [v.count for v in visits])[None]
+        recorded = {name: draws[name] for name in self._later.var_names or self.joint.outputs}
+        return assemble(
+            self.model, self.joint, self._later.completed(recorded, self._seed), statistics
+        )
 
 
 class Visits:

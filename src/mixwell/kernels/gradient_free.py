@@ -1,9 +1,9 @@
 """Metropolis–Hastings moves around a fitted Student t, for densities that have no gradient.
 
-The position is `centre` + `factor` × `white`. Most moves are Crank–Nicolson steps that leave the t
-invariant (Karamanis et al. 2022, arXiv 2207.05652): with a good fit they are nearly independent
-draws, and with a poor one they shrink to a random walk. The rest are random-walk steps of widely
-varying length, which don't depend on the fit's centre or tails.
+The position is `centre` + `factor` × `white`, with any `bends` applied. Most moves are
+Crank–Nicolson steps that leave the t invariant (Karamanis et al. 2022, arXiv 2207.05652): with a
+good fit they are nearly independent draws, and with a poor one they shrink to a random walk. The
+rest are random-walk steps of widely varying length, which don't depend on the fit's centre or tails.
 """
 
 import math
@@ -11,17 +11,28 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.kernels import bends
 from mixwell.kernels.random import gamma, normal, uniform
 from mixwell.kernels.state import State, evaluate, record_type
-from mixwell.native import EntryPoint, add_scaled, copy, dot, doubles, padded, record_at, routine
+from mixwell.native import (
+    EntryPoint,
+    add_scaled,
+    assign,
+    copy,
+    dot,
+    doubles,
+    padded,
+    record_at,
+    routine,
+)
 
 STATISTICS = {"lp": float, "acceptance_rate": float, "n_steps": int}
 _RECORD = record_type(
     list(STATISTICS),
-    integers="centre factor inverse white trial trial_white axis_steps history "
+    integers="centre factor inverse white trial trial_white axis_steps history bends bend_count "
     "moves along_axes moves_made history_every history_count history_capacity "
     "iteration window_end windows",
-    numbers="freedom reach stride_length",
+    numbers="freedom reach stride_length log_jacobian",
 )
 _record_of = record_at(_RECORD)
 _WALK_SHARE = 0.15
@@ -31,7 +42,7 @@ def new_state(size: int) -> State:
     """Rows of `factor` are the directions that the elements of `white` stand for."""
     vectors = dict.fromkeys(["centre", "white", "trial", "trial_white", "axis_steps"], size)
     square = size * padded(size)
-    state = State(_RECORD, size, factor=square, inverse=square, history=0, **vectors)
+    state = State(_RECORD, size, factor=square, inverse=square, history=0, bends=0, **vectors)
     install(state, np.zeros(size), np.eye(size))
     state.axis_steps, state.freedom, state.moves, state.adapting = 1.0, 5.0, size, 1
     state.reach = state.stride_length = 2.0 / math.sqrt(size)
@@ -39,8 +50,13 @@ def new_state(size: int) -> State:
 
 
 def installed(state: State) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the factor, such that position = centre + white @ factor."""
+    """The centre and the factor, such that the straight position is centre + white @ factor."""
     return state.centre.copy(), state.factor.reshape(state.size, -1)[:, : state.size].copy()
+
+
+def whitened(state: State, points: np.ndarray) -> np.ndarray:
+    inverse = state.inverse.reshape(state.size, -1)[:, : state.size]
+    return (bends.straightened(points, state.bends) - state.centre) @ inverse
 
 
 def install(state: State, centre: np.ndarray, factor: np.ndarray) -> None:
@@ -62,12 +78,13 @@ def _add_product(k: Any, result: int, vector: int, matrix: int) -> None:
 
 @routine
 def _decide(k: Any, log_correction: float) -> float:
-    """Move to `trial`, or not. Returns the probability that there was of moving."""
+    """Bend `trial` and move to it, or not. Returns the probability that there was of moving."""
+    log_jacobian = bends.apply(k.bends, k.bend_count, k.trial, False)
     logp = evaluate(k, k.trial, 0)
-    log_ratio = logp - k.logp + log_correction
+    log_ratio = logp - k.logp + log_jacobian - k.log_jacobian + log_correction
     probability = math.exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
     if uniform(k.generator) < probability:
-        k.logp = logp
+        k.logp, k.log_jacobian = logp, log_jacobian
         copy(k.position, k.trial, k.stride)
         copy(k.white, k.trial_white, k.stride)
     return probability
@@ -119,7 +136,9 @@ def transition(address: int) -> int:
     k = _record_of(address)
     if k.stale:
         k.logp, k.stale = evaluate(k, k.position, 0), 0
-        add_scaled(k.trial, k.position, -1.0, k.centre, k.stride)
+        copy(k.trial, k.position, k.stride)
+        k.log_jacobian = bends.apply(k.bends, k.bend_count, k.trial, True)
+        add_scaled(k.trial, k.trial, -1.0, k.centre, k.stride)
         for i in range(k.size):
             doubles(k.white)[i] = 0.0
         _add_product(k, k.white, k.trial, k.inverse)
@@ -130,10 +149,8 @@ def transition(address: int) -> int:
             return 0
         k.moves_made += k.adapting
         if k.history_count < k.history_capacity and k.moves_made % k.history_every == 0:
-            row = doubles(k.history + 8 * k.history_count * (k.size + 1))
-            for i in range(k.size):
-                row[i] = doubles(k.white)[i]
-            row[k.size] = k.logp
+            row = k.history + 8 * k.history_count * (k.size + 1)
+            doubles(assign(row, k.position, k.size))[0] = k.logp
             k.history_count += 1
     k.iteration += k.adapting
     k.lp, k.acceptance_rate, k.n_steps = k.logp, total / k.moves, k.moves
@@ -144,8 +161,7 @@ def transition(address: int) -> int:
 def _evaluate_rows(address: int, rows: int, results: int, count: int) -> int:
     k = _record_of(address)
     for row in range(count):
-        for i in range(k.size):
-            doubles(k.trial)[i] = doubles(rows)[row * k.size + i]
+        assign(k.trial, rows + 8 * row * k.size, k.size)
         doubles(results)[row] = evaluate(k, k.trial, 0)
     return 0
 

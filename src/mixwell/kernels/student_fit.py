@@ -2,14 +2,16 @@
 
 Moves along the axes find each coordinate's scale. Newton's method, on differences taken at those
 scales, then finds the mode and the correlations if the target is roughly quadratic. Windows of
-growing length correct that fit from the draws, until it has settled.
+growing length correct that fit from the draws, until it has settled. Where moves stay slow, they
+also look for bends.
 """
 
 import math
 
 import numpy as np
 
-from mixwell.kernels.gradient_free import install, installed, log_densities
+from mixwell.kernels import bends
+from mixwell.kernels.gradient_free import install, installed, log_densities, whitened
 from mixwell.kernels.state import State
 from mixwell.results import series
 
@@ -78,13 +80,19 @@ def _refit(state: State) -> tuple[float, bool]:
     """Move the fit towards the window. Gives its moves per independent draw, and if that's final."""
     size, count = state.size, state.history_count
     history = state.history.reshape(-1, size + 1)[:count]
-    white, (centre, factor) = history[:, :size], installed(state)
-    mean = white.mean(0)
-    centred = white - mean
-    ess = series.mixing(np.column_stack([history, np.abs(centred)])[None]).ess
+    white, (centre, factor) = whitened(state, history[:, :size]), installed(state)
+    spreads = np.abs(white - white.mean(0))
+    ess = series.mixing(np.column_stack([white, history[:, size], spreads])[None]).ess
     # A constant has no ESS. That is bad news of a coordinate, but not of a uniform density.
     ess[:size] = np.nan_to_num(ess[:size], nan=1.0)
     least, typical = np.nanmin(ess), np.median(ess[:size])
+    moves_per_draw = count * state.history_every / least
+    if 1 < size <= _NEWTON_SIZE and (state.bend_count or moves_per_draw > 10 + size):
+        found = bends.fitted(history[:, :size], ess[:size])
+        state.allocate("bends", found.size)[:], state.bend_count = found.ravel(), len(found)
+        white, state.stale = whitened(state, history[:, :size]), 1
+    mean = white.mean(0)
+    centred = white - mean
     early, late = (half.T @ half / len(half) for half in np.array_split(centred, 2))
     covariance = (early + late) / 2
     if np.isfinite(np.square(covariance).sum()):
@@ -104,7 +112,9 @@ def _refit(state: State) -> tuple[float, bool]:
         settled = stretch.min() > 0.6 and stretch.max() < 1.5 and shift @ shift < 1
     else:
         settled = False
-    return count * state.history_every / least, settled and least > 60 and typical > 8 * size
+    return moves_per_draw, settled and least > (
+        600 if state.bend_count else 60
+    ) and typical > 8 * size
 
 
 def _tails(log_radii: np.ndarray, size: int) -> tuple[float, float]:

@@ -34,10 +34,10 @@ from mixwell.native import (
 REFERENCE, REMAINDER, TALLY = -3, -2, -1
 RECORD = record_type(
     integers="""
-        hamiltonian discrete beta_at sweeps stays continuous span dense components
+        hamiltonian discrete beta_at sweeps leaps_in_sweep stays continuous span dense components
         weights heights means colouring whitening views buffer proposal
     """,
-    numbers="freedom step leaps leap_acceptance paths path_acceptance diverging",
+    numbers="freedom step leaps leap_acceptance paths path_acceptance gradients diverging",
 )
 _record_of = record_at(RECORD)
 
@@ -180,11 +180,12 @@ def _explore(k: Any, particle: int, beta: float) -> None:
                 _lend(k, k.hamiltonian)
                 k.paths += 1
                 k.path_acceptance += dynamics.record_of(k.hamiltonian).acceptance_rate
+                k.gradients += dynamics.record_of(k.hamiltonian).n_steps
                 k.diverging = dynamics.record_of(k.hamiltonian).diverging
             assign(particle, k.values, k.size)
             parts[0], parts[1] = _measure(k, k.values)
         if k.continuous:
-            _leap(k, particle, beta, 2 if lends else 2 * k.sweeps)
+            _leap(k, particle, beta, k.leaps_in_sweep * (1 if lends else k.sweeps))
 
 
 @EntryPoint

@@ -13,11 +13,11 @@ import mixwell.math as mw
 from mixwell.distributions import FAMILIES, Distribution
 from mixwell.distributions.domains import Domain
 from mixwell.errors import ModelError
-from mixwell.graph import Node, Shape, evaluate_batch, placeholder, placeholders
+from mixwell.graph import Node, Shape, constant, evaluate_batch, placeholder, placeholders
 from mixwell.graph.calls import call, without_gradient
 from mixwell.graph.interpret import Batch
 from mixwell.graph.shapes import as_shape
-from mixwell.model.joint import Joint, Unknown
+from mixwell.model.joint import Joint, Unknown, guarded
 from mixwell.model.model import Model
 from mixwell.model.variables import Potential
 
@@ -138,6 +138,10 @@ def as_distribution(density: Any, role: str = "density") -> Distribution | None:
             f"the {role} must be a frozen SciPy distribution, one such as pm.Normal.dist(0, 1), "
             f"or a function that gives a log density; got {density!r}"
         )
+    if (name := getattr(density, "__name__", "")) in ("pdf", "pmf") and hasattr(
+        density, "__self__"
+    ):
+        raise TypeError(f"the {role} must give a log density: pass .log{name}, or the distribution")
     return None
 
 
@@ -172,6 +176,13 @@ def log_density(
         return black_box(density, x, grad=grad, vectorized=vectorized)
     distribution.check_fits(x.lengths, f"the {role} doesn't fit: a point has shape")
     return mw.sum(distribution.logp(x))
+
+
+def joint_log_density(joint: Joint) -> Node:
+    """In the variables' own units, with every constant; -inf outside the support."""
+    factors = joint.all_factors()
+    total = sum((factor.total() for factor in factors), constant(0.0))
+    return guarded(total, [test for factor in factors for test in factor.conditions()])
 
 
 def log_density_function(

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mixwell.results import Trace
+from mixwell.results.trace import Trace
 from mixwell.sampling.chain import point_at
 from mixwell.sampling.job import Job
 from mixwell.sampling.runner import Run
@@ -19,7 +18,7 @@ from mixwell.tempering.ladder import Ladder
 from mixwell.tempering.parallel import LadderPlan, Replicas, evenly_spaced, stepping_stones
 from mixwell.tempering.reference import Search
 from mixwell.tempering.report import add_evidence, add_ladder
-from mixwell.tempering.stranded import NOTICE, are_stranded, latest  # noqa: F401
+from mixwell.tempering.stranded import latest
 from mixwell.tempering.walker import Crew
 
 _FEWEST_ROUND_TRIPS = 3
@@ -33,6 +32,7 @@ class TemperedJob(Job):
     progressbar: bool = False
     deadline: float = math.inf
     automatic: bool = False
+    ladder: Ladder | None = None
 
     @classmethod
     def of(cls, job: Job, cores: int, progressbar: bool, deadline: float = math.inf) -> TemperedJob:
@@ -63,26 +63,19 @@ class TemperedJob(Job):
         return step
 
     def _search(self, crew: Crew, purpose: int) -> Search:
-        seed, visits = self.seeds()[0].spawn(2)[purpose], self.initvals is not None
-        return Search(
-            self.joint, crew, seed, self.initvals, visits, thorough=True, stops=self._step.betas
-        )
-
-    @cached_property
-    def ladder(self) -> Ladder:
-        """Once it is made, it travels to workers with the job."""
-        with Crew(self.cores, progressbar=self.progressbar, deadline=self.deadline) as crew:
-            return self._search(crew, 0).ladder()
+        seed = self.seeds()[0].spawn(2)[purpose]
+        return Search(self.joint, crew, seed, self.initvals, stops=self._step.betas)
 
     def pilot(self) -> dict[str, np.ndarray]:
-        return {"ladder": np.frombuffer(self.ladder.as_json().encode(), np.uint8)}
+        with Crew(self.cores, progressbar=self.progressbar, deadline=self.deadline) as crew:
+            ladder = self._search(crew, 0).ladder()
+        return {"ladder": np.frombuffer(ladder.as_json().encode(), np.uint8)}
 
     def with_pilot(self, found: Mapping[str, np.ndarray]) -> TemperedJob:
-        job = replace(self)
-        vars(job)["ladder"] = Ladder.from_json(found["ladder"].tobytes(), self.joint)
-        return job
+        return replace(self, ladder=Ladder.from_json(found["ladder"].tobytes(), self.joint))
 
     def plan(self) -> Any:
+        assert self.ladder, "the pilot comes first"
         step = self._step
         betas = step.betas if step.betas.size else self.ladder.betas
         if step.count:
@@ -120,6 +113,3 @@ class TemperedJob(Job):
             f"Only {trips} round trips were made between the hottest rung and the posterior, "
             "so the modes may be misweighted. Take more `draws`, and look at pm.plot_ladder."
         ]
-
-
-continuation = TemperedJob.after

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ _EFFECTIVE_SHARE = 0.5
 _MOST_RUNGS = 2000
 # Particles are moved until their correlation with where they were is below this.
 _FORGOTTEN = 0.3
+# It is easy if it takes no more pairs of leaps than this, about the cost of a short NUTS path.
+_EASY = 4
 _LEAP_ACCEPTANCE, _PATH_ACCEPTANCE = 0.3, 0.8
 _WATCHED, _KEPT = 400, 32
 # A mode is rare below this share of the particles. Scouts are those at which the density is more
@@ -61,22 +63,26 @@ class Ladder:
     def as_json(self) -> str:
         """All that parallel tempering needs of it, beside the model."""
         reference = self.path.reference and asdict(self.path.reference)
-        saved = {"reference": reference, "rungs": list(map(asdict, self.rungs))}
+        saved = {"centring": list(self.path.centring.items()), "reference": reference}
+        saved |= {"rungs": list(map(asdict, self.rungs))}
         return json.dumps(saved, default=lambda array: array.tolist())
 
     @classmethod
     def from_json(cls, text: bytes, joint: Joint) -> Ladder:
-        def revived(saved: dict[str, Any]) -> Any:
-            for name, item in saved.items():
-                if isinstance(item, list) and name not in ("rungs", "components"):
-                    saved[name] = np.array(item)
-            kinds = (Component, Mixture, Tuning, Rung)
-            kind = next((k for k in kinds if [f.name for f in fields(k)] == list(saved)), dict)
-            return kind(**saved)
+        def mixture(saved: Any) -> Mixture | None:
+            return saved and Mixture(
+                np.array(saved["weights"]),
+                [Component(*map(np.array, each.values())) for each in saved["components"]],
+            )
 
-        saved = json.loads(text, object_hook=revived)
-        path = Path(summed_out(joint), saved["reference"])
-        return cls(path, saved["rungs"], saved["rungs"][-1].particles)
+        def rung(beta: float, tuning: dict[str, Any], particles: Any) -> Rung:
+            fit, scale = mixture(tuning.pop("mixture")), np.array(tuning.pop("discrete_scale"))
+            return Rung(beta, Tuning(fit, scale, **tuning), np.array(particles))
+
+        saved = json.loads(text)
+        path = Path(summed_out(joint), dict(saved["centring"]), None, mixture(saved["reference"]))
+        rungs = [rung(**each) for each in saved["rungs"]]
+        return cls(path, rungs, rungs[-1].particles)
 
 
 def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -128,20 +134,28 @@ class _Memory:
 
 
 class Pilot:
-    """`thorough` uses NUTS at every temperature; otherwise only where leaps alone are slow.
+    """NUTS is used from β = `nuts_from` on, and elsewhere if leaps alone are slow. A `final` ladder
+    is one that will be used as it is. One that `folds` may change its path, so only its top serves.
 
     A narrow mode can matter at β = 1 and yet be so rare on the way that resampling would lose it.
     So particles that stray into one are also kept aside as scouts, which keep it in the mixture.
     """
 
     def __init__(
-        self, path: Path, crew: Crew, seed: np.random.SeedSequence, final: bool, thorough: bool
+        self,
+        path: Path,
+        crew: Crew,
+        seed: np.random.SeedSequence,
+        final: bool,
+        nuts_from: float,
+        folds: bool,
     ) -> None:
-        self.path, self.crew, self.final, self.thorough = path, crew, final, thorough
+        self.path, self.crew = path, crew
+        self.final, self.nuts_from, self.folds = final, nuts_from, folds
         self._seed, self.rng = seed, np.random.default_rng(seed.spawn(1)[0])
-        self.team = Team(path.plan(thorough and path.has_gradient), crew, seed)
+        self.team = Team(path.plan(not nuts_from and path.has_gradient), crew, seed)
         self._leap_step, self._path_step = 1.0, max(path.continuous, 1) ** -0.25
-        self._needs_paths = thorough
+        self._price_of_paths, self._is_easy = float(_EASY), True
         self._scouts = path.blank(0)
 
     def start(self, count: int) -> np.ndarray:
@@ -151,7 +165,7 @@ class Pilot:
         path, mixture, scouts = self.path, None, len(self._scouts)
         if path.continuous:
             # Fitting can cost more than moving does, and a ladder that won't be used needs little.
-            rough = beta < 1 and not self.final
+            rough = beta < 1 and not self.final and self._is_easy
             stride = max(1, len(particles) // max(600, 60 * path.continuous)) if rough else 1
             points = np.concatenate([particles[::stride], self._scouts])[:, : path.continuous]
             shares = (some := weights[::stride] + 1e-300) / some.sum()
@@ -163,35 +177,45 @@ class Pilot:
         spread = np.sqrt(weights @ np.square(discrete - weights @ discrete))
         return Tuning(mixture, np.maximum(0.5, spread * np.where(spread > 0.5, 2, 0)))
 
+    def _move(self, particles: np.ndarray, beta: float, tuning: Tuning, sweeps: int) -> float:
+        """Make sweeps and adapt the steps. Returns the cost of one, counted in pairs of leaps."""
+        if tuning.path_step and self.team.plan is not self.path.plan(True):
+            self.team = Team(self.path.plan(True), self.crew, self._seed)
+        leaps, paths, gradients = self.team.move(particles, beta, tuning, sweeps)
+        cost = tuning.leaps_in_sweep / 2 + 3 * (self.path.size - self.path.continuous)
+        if leaps >= 0:
+            change = math.exp(2.5 * (leaps - _LEAP_ACCEPTANCE))
+            tuning.leap_step = self._leap_step = min(3.0, self._leap_step * change)
+        if paths >= 0:
+            self._path_step *= math.exp(1.2 * (paths - _PATH_ACCEPTANCE))
+            tuning.path_step, cost = self._path_step, cost + gradients
+            # Only leaps pass between modes, so they keep a share of the work.
+            tuning.leaps_in_sweep = 2 + 2 * int(gradients / 4) * tuning.has_several_modes
+        return cost
+
     def _mix(self, particles: np.ndarray, beta: float, tuning: Tuning, least: int = 1) -> None:
-        """Move the particles until they have forgotten where they were, tuning on the way."""
-        memory, path = _Memory(particles), self.path
-        made, batch, wants_paths = 0, least, self._needs_paths
+        """Move the particles until they have forgotten where they were, or the budget is spent.
+
+        NUTS joins in where leaps alone would cost more than it did when it was last used.
+        """
+        path, memory = self.path, _Memory(particles)
+        budget = 20 + 3 * min(path.continuous, 100) + 18 * (path.size - path.continuous)
+        insists = path.has_gradient and beta >= self.nuts_from
+        tuning.leap_step, tuning.path_step = self._leap_step, self._path_step if insists else None
+        made, batch = 0, 1 if insists else least
         while True:
-            with_paths = path.has_gradient and wants_paths
-            tuning.leap_step = self._leap_step
-            tuning.path_step = self._path_step if with_paths else None
-            if with_paths and self.team.plan is not path.plan(True):
-                self.team = Team(path.plan(True), self.crew, self._seed)
-            leaps, paths = self.team.move(particles, beta, tuning, batch)
-            if leaps >= 0:
-                change = math.exp(2.5 * (leaps - _LEAP_ACCEPTANCE))
-                self._leap_step = min(3.0, self._leap_step * change)
-            if paths >= 0:
-                self._path_step *= math.exp(1.2 * (paths - _PATH_ACCEPTANCE))
-            made, correlation = made + batch, memory.correlation()
-            most = 6 if with_paths or path.size > path.continuous else 12 + 2 * min(path.size, 100)
-            if correlation < _FORGOTTEN or made >= most:
+            cost, made = self._move(particles, beta, tuning, batch), made + batch
+            correlation = float(np.clip(memory.correlation(), 1e-3, 0.999))
+            needed = made * math.log(_FORGOTTEN) / math.log(correlation)
+            if tuning.path_step:
+                self._price_of_paths = max(needed, 1) * cost
+            if needed <= made or made * cost >= budget:
                 break
-            needed = made * math.log(_FORGOTTEN) / math.log(min(correlation, 0.999))
-            if path.has_gradient and not with_paths and needed > 4:
-                made, batch, wants_paths = 0, 1, True
+            if path.has_gradient and not tuning.path_step and needed * cost > self._price_of_paths:
+                made, batch, tuning.path_step = 0, 1, self._path_step
             else:
-                batch = int(np.clip(math.ceil(needed - made), 1, min(2 * made, most - made)))
-        # Once leaps have proved slow they usually stay so, but a well-fitted mixture ends that.
-        self._needs_paths = self.thorough or (wants_paths and not leaps > 0.6)
-        tuning.sweeps, tuning.leap_step = made, self._leap_step
-        tuning.path_step = tuning.path_step and self._path_step
+                batch = math.ceil(min(needed - made, 2 * made, budget / cost - made))
+        tuning.sweeps, self._is_easy = made, made * cost <= _EASY or not tuning.has_several_modes
 
     def _scout(self, particles: np.ndarray, beta: float, tuning: Tuning) -> None:
         """Choose the scouts for the next temperature, and move them within their modes."""
@@ -209,6 +233,19 @@ class Pilot:
             short = replace(tuning, leap_step=min(tuning.leap_step, 0.4), path_step=None)
             sweeps = 12 if self.path.size == self.path.continuous else 2
             self.team.move(self._scouts, beta, short, sweeps, stays=True)
+
+    def _fold(self, particles: np.ndarray) -> np.ndarray:
+        """Where labels can switch, go on with one labelling, whose modes are far fewer."""
+        old = self.path
+        if not self.folds or (path := old.folded(old.values_at(particles), self.rng)) is old:
+            return particles
+        self.path, self.team, self._scouts = (
+            path,
+            Team(path.plan(), self.crew, self._seed),
+            path.blank(0),
+        )
+        particles = self.team.measure(path.particles_from(old, particles))
+        return particles[particles[:, REMAINDER] > -np.inf]
 
     def _rung(
         self, particles: np.ndarray, weights: np.ndarray, beta: float, least: int = 1
@@ -232,7 +269,7 @@ class Pilot:
                 f"the target's density is zero at all {len(particles)} draws of the reference"
             )
         rungs: list[Rung] = []
-        beta = 0.0
+        beta, start = 0.0, self.path
         self.crew.begin("finding temperatures", 100)
         while beta < 1:
             if len(rungs) == _MOST_RUNGS:
@@ -247,12 +284,14 @@ class Pilot:
                 particles, normalised(step * particles[:, REMAINDER]), beta
             )
             rungs.append(rung)
+            particles = particles if self._is_easy or beta == 1 else self._fold(particles)
             self.crew.done = int(100 * (1 - math.log(beta) / min(math.log(rungs[0].beta), -1e-9)))
-        # Everything ends at β = 1, so its fit is made again, from particles that are there.
         if known is not None:
-            known = self.team.measure(known)
+            known = self.team.measure(self.path.particles_from(start, known))
             particles = np.concatenate([particles, known[known[:, REMAINDER] > -np.inf]])
-        several = known is not None or len(self._scouts) or rung.tuning.has_several_modes
+        particles = self._fold(particles)
+        # Everything ends at β = 1, so its fit is made again, from particles that are there.
+        several = len(self._scouts) or rung.tuning.has_several_modes or self.path.symmetry
         for least in (3, 3, 1) if known is not None else (3, 1) if several else (1,):
             particles, top = self._rung(particles, normalised(np.zeros(len(particles))), 1.0, least)
         if top.tuning.has_several_modes:

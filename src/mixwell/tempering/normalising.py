@@ -1,9 +1,12 @@
 """From a normalising constant to the evidence: the prior has to integrate to one."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from mixwell.errors import ModelError
 from mixwell.graph import placeholders
 from mixwell.model import Joint
 from mixwell.results.estimate import Estimate
@@ -13,6 +16,8 @@ from mixwell.tempering.path import Path
 from mixwell.tempering.reference import Search
 
 _FORWARD_DRAWS = 20_000
+
+ModelPrior = Mapping[Any, float] | Sequence[float] | None
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:
@@ -41,6 +46,26 @@ def refusal(name: str) -> str:
         f"{name!r} has an improper prior, so the evidence is defined only up to an arbitrary "
         "factor: give it a proper one"
     )
+
+
+def check_proper(joint: Joint) -> None:
+    if (improper := improper_unknowns(joint)) and not is_plain_function(joint):
+        raise ModelError(refusal(improper[0]))
+
+
+def log_prior_odds(prior: ModelPrior, names: Sequence[Any]) -> np.ndarray:
+    """Of some models, from their prior probabilities by name or in order. By default they are equal."""
+    if isinstance(prior, Mapping):
+        for name in prior.keys() ^ set(names):
+            cause = "has no entry for" if name in names else "names the unknown model"
+            raise ValueError(f"prior {cause} {name!r}")
+        prior = [prior[name] for name in names]
+    odds = np.ones(len(names)) if prior is None else np.asarray(prior, float)
+    if odds.shape != (len(names),) or not ((odds > 0) & (odds < np.inf)).all():
+        raise ValueError(
+            f"prior must give each of the {len(names)} models a positive weight, got {prior}"
+        )
+    return np.log(odds)
 
 
 def log_prior_mass(search: Search) -> Estimate:

@@ -96,8 +96,10 @@ class Replicas:
         ladder = self.plan.ladder
         distances = np.abs(np.log(self.betas[1:, None]) - np.log(ladder.betas[1:]))
         rungs = [ladder.rungs[i] for i in distances.argmin(1)]
+        # Below the top, more scans are worth more than a thorough move in each.
+        most = 3 + ladder.path.size // 2
         for walker, rung in zip(self._walkers, rungs, strict=True):
-            walker.tune(rung.tuning, -(-rung.tuning.sweeps // 2))
+            walker.tune(rung.tuning, min(-(-rung.tuning.sweeps // 2), most))
         # Draws come from the top, so that is where more moves pay.
         self._walkers[-1].tune(rungs[-1].tuning, 2 * rungs[-1].tuning.sweeps)
         return rungs

@@ -1,7 +1,10 @@
 """The normalising constant from draws of the posterior: bridge sampling, Chib, the harmonic mean."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +25,9 @@ from mixwell.tempering.walker import Team
 _LIGHT_TAIL = 0.4
 # The greatest weight, as a multiple of the mean, that plain importance sampling is trusted with.
 _HEAVIEST = 15
+# Draws have missed a mode if this share of others have weights e^_STRANGE times the greatest of theirs.
+_MISSED, _STRANGE = 0.01, 3.0
+_SCOUTS, _CHAINS = 8, 64
 
 
 def log_mean_of_draws(log_terms: np.ndarray) -> Estimate:
@@ -52,14 +58,17 @@ class _Proposal:
             particles[:, column] = rng.choice(values, count, p=shares)
         return particles
 
-    def log_weights(self, particles: np.ndarray) -> np.ndarray:
-        """Of measured particles: the unnormalised posterior over this density."""
+    def log_weights(self, particles: np.ndarray, unseen: float = -np.inf) -> np.ndarray:
+        """Of measured particles: the unnormalised posterior over this density.
+
+        `unseen` stands for the log probability of a whole number that the fit never met.
+        """
         total = particles[:, REFERENCE] + particles[:, REMAINDER]
         if self._mixture:
             total -= self._mixture.log_density(particles[:, : self._split])
         for column, (values, shares) in enumerate(self._tables, self._split):
             at = np.searchsorted(values, particles[:, column]).clip(max=len(values) - 1)
-            total -= np.where(values[at] == particles[:, column], np.log(shares[at]), -np.inf)
+            total -= np.where(values[at] == particles[:, column], np.log(shares[at]), unseen)
         return total
 
 
@@ -133,25 +142,52 @@ def in_one_step(ladder: Ladder, count: int, search: Search) -> Estimate | None:
 
 
 class PosteriorDraws:
-    """A trace's draws as measured particles, shaped (chain, draw, column)."""
+    """Chains on a path's posterior, as measured particles shaped (chain, draw, column)."""
 
-    def __init__(self, search: Search, draws: Draws) -> None:
-        self.path = path = search.prior_path
+    def __init__(self, search: Search, path: Path, team: Team, particles: np.ndarray) -> None:
+        self._search, self.path, self._team, self.particles = search, path, team, particles
+        self._fitting, self._weighed = (
+            half.reshape(-1, half.shape[-1]) for half in np.array_split(particles, 2, axis=1)
+        )
+
+    @classmethod
+    def of(cls, draws: Draws, search: Search) -> PosteriorDraws:
+        """Those of a trace. Where labels can switch, they are all brought to one labelling."""
         if draws.shape[1] < 20 or draws.count < 100:
             raise ValueError(f"the trace has too few draws for the evidence: {draws.shape}")
-        values = draws.evaluate({u.name: u.node for u in path.joint.unknowns})
-        self._seed = search.seed.spawn(1)[0]
-        self._team = Team(path.plan(), search.crew, self._seed)
-        particles = path.particles_at(
-            {u.node: values[u.name].astype(float) for u in path.joint.unknowns}
-        )
-        self.particles = self._team.measure(particles).reshape(*draws.shape, -1)
+        values = search.values_in(draws)
+        path = search.prior_path.folded(values, search.rng())
+        team = Team(path.plan(), search.crew, search.seed.spawn(1)[0])
+        particles = team.measure(path.particles_at(values))
         if (particles[:, REMAINDER] == -np.inf).any():
             raise SamplingError(
                 "the model's density is zero at some of the draws, or they have rounded to the edge "
                 "of the support: check that the trace is this model's, or use method='smc'"
             )
+        return cls(search, path, team, particles.reshape(*draws.shape, -1))
 
+    @classmethod
+    def after(cls, ladder: Ladder, count: int, search: Search) -> PosteriorDraws:
+        """About `count` draws, by the moves at the top of a pilot and from some of its particles.
+
+        The many short chains are joined end to end into a few.
+        """
+        path, tuning, length = ladder.path, ladder.rungs[-1].tuning, max(count // _CHAINS, 40)
+        team = Team(ladder.plan, search.crew, search.seed.spawn(1)[0])
+        chains = search.rng().choice(ladder.particles, _CHAINS)
+        particles = np.empty((_CHAINS, length, chains.shape[1]))
+        search.crew.begin("drawing", length)
+        team.move(chains, 1.0, tuning, tuning.sweeps * length // 4)
+        for draw in range(length):
+            team.move(chains, 1.0, tuning, tuning.sweeps)
+            particles[:, draw], search.crew.done = chains, draw + 1
+        return cls(search, path, team, particles.reshape(4, -1, chains.shape[1]))
+
+    @cached_property
+    def _proposal(self) -> _Proposal:
+        return _Proposal(self.path, self._fitting)
+
+    @cached_property
     def rhat(self) -> tuple[float, str]:
         """The greatest R-hat of the continuous unknowns, if there are any, and whose it is."""
         coordinates = self.particles[..., : self.path.continuous or self.path.size]
@@ -159,15 +195,28 @@ class PosteriorDraws:
         worst = int(np.nan_to_num(rhats, nan=0.0).argmax())
         return np.nan_to_num(rhats[worst], nan=1.0, posinf=np.inf), self.path.name_at(worst)
 
-    def check_agreement(self, limit: float) -> list[str]:
-        rhat, name = self.rhat()
-        finding = f"chains disagree (R-hat is {rhat:.2f} for {name!r})"
-        if rhat > limit:
-            raise SamplingError(
-                f"the {finding}, as when each misses some modes, and so the evidence from their "
-                "draws would be wrong. Use method='smc', or sample with pm.ParallelTempering()"
-            )
-        return [f"The {finding}, so the evidence may be off. Take more draws."] * int(rhat > 1.05)
+    def misses_a_mode(self) -> bool:
+        """Whether a search of its own finds mass where the draws never went.
+
+        That is tempering's pilot if it is cheap, and otherwise short chains from scattered starts.
+        """
+        search = self._search
+        if search.is_cheap:
+            ladder = search.explore()
+            others = self.path.particles_from(ladder.path, ladder.particles)
+        else:
+            scouts = search.local_draws(search.scattered_starts(_SCOUTS), _SCOUTS, 25)
+            others = self.path.particles_from(search.prior_path, scouts)
+        self._team.measure(others)
+        unseen = -math.log(len(self._fitting))
+        with np.errstate(invalid="ignore"):
+            own, theirs = (self._proposal.log_weights(x, unseen) for x in (self._weighed, others))
+        strange = theirs > own.max() + _STRANGE
+        if not search.is_cheap:
+            # A chain may be stuck in a mode far too low to matter.
+            floor = (self._weighed[:, REFERENCE] + self._weighed[:, REMAINDER]).min()
+            strange &= others[:, REFERENCE] + others[:, REMAINDER] > floor - 10 - self.path.size
+        return strange.mean() > (_MISSED if search.is_cheap else 0.5 / _SCOUTS)
 
     def harmonic_mean(self) -> tuple[Estimate, list[str]]:
         """Of the likelihood (Newton and Raftery 1994), and the sign that it can't be trusted."""
@@ -185,14 +234,10 @@ class PosteriorDraws:
         return Estimate(-mean.value, mean.error), [] if tail < _LIGHT_TAIL else [problem]
 
     def overlap(self) -> Overlap:
-        chains, length, width = self.particles.shape
-        fitting = self.particles[:, : length // 2].reshape(-1, width)
-        weighed = self.particles[:, length // 2 :].reshape(-1, width)
-        proposal = _Proposal(self.path, fitting)
-        rng = np.random.default_rng(self._seed.spawn(1)[0])
-        proposed = self._team.measure(proposal.draw(rng, max(2 * len(weighed), 2000)))
+        proposal, count = self._proposal, max(2 * len(self._weighed), 2000)
+        proposed = self._team.measure(proposal.draw(self._search.rng(), count))
         return Overlap(
-            proposal.log_weights(weighed).reshape(chains, -1),
+            proposal.log_weights(self._weighed).reshape(len(self.particles), -1),
             proposal.log_weights(proposed),
-            np.quantile(proposal.log_weights(fitting), 0.5, method="lower"),
+            np.quantile(proposal.log_weights(self._fitting), 0.5, method="lower"),
         )

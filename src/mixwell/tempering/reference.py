@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.analysis.centring import Recentrable, find_effects
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REMAINDER
-from mixwell.model import Joint
+from mixwell.model import Joint, name_of
 from mixwell.sampling.chain import Chain, Schedule
+from mixwell.sampling.collect import draws_of
 from mixwell.sampling.forward import NoExactDrawsError, draw_prior
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.posterior import Draws
@@ -18,8 +20,9 @@ from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
 from mixwell.tempering.ladder import Ladder, Pilot
 from mixwell.tempering.mixture import Component, Mixture
-from mixwell.tempering.path import Path, summed_out
-from mixwell.tempering.walker import Crew
+from mixwell.tempering.path import Centring, Path, summed_out
+from mixwell.tempering.symmetry import Values
+from mixwell.tempering.walker import Crew, Team
 
 # With this many, a mode that holds 1% of the mass at some temperature on the way is found.
 _PARTICLES, _FEWEST_PARTICLES = 2000, 500
@@ -37,82 +40,146 @@ def _piles_up(draws: np.ndarray) -> bool:
     return bool(((ties > 1) & (low < high)).any())
 
 
+def ordinary_run(
+    plan: Plan,
+    schedule: Schedule,
+    count: int,
+    initvals: Any,
+    crew: Crew,
+    seed: np.random.SeedSequence,
+) -> Run:
+    """That many of a plan's chains, run to their end."""
+    start_seed, *seeds = seed.spawn(count + 1)
+    run = Run([Chain(plan, schedule, own) for own in seeds])
+    place_chains(run.chains, initvals, np.random.default_rng(start_seed))
+    run.finish(crew.cores, crew.refresh)
+    return run
+
+
+def values_of(run: Run, joint: Joint) -> Values:
+    """The draws of a joint's unknowns, one chain after another."""
+    draws = draws_of(run)
+    count = run.rows.shape[0] * run.rows.shape[1]
+    return {u.node: draws[u.name].reshape(count, *u.node.shape) * 1.0 for u in joint.unknowns}
+
+
+def centring_of(chain: Chain) -> Centring:
+    """What a chain's warm-up has chosen."""
+    found = {}
+    for update, state in zip(chain.plan.updates, chain.kernels, strict=True):
+        offsets = dict(update.block.settings)
+        for effect in update.block.effects:
+            found[effect.unknown.name] = [
+                state.density[offsets[node] :][: node.size].copy() for node in effect.settings
+            ]
+    return found
+
+
 @dataclass
 class Search:
-    """How to look for a posterior's modes. With `visits`, those at the `initvals` are kept."""
+    """How to look for a posterior's modes. Those at the `initvals`, if there are any, are kept."""
 
     joint: Joint
     crew: Crew
     seed: np.random.SeedSequence
     initvals: Any = None
-    visits: bool = False
-    # NUTS at every temperature. With leaps alone, SMC's islands lag behind in a funnel, and their
-    # scatter understates the error.
-    thorough: bool = False
+    # A final ladder has NUTS from this β on. SMC wants it throughout: with leaps alone, its islands
+    # lag behind in a funnel, and their scatter understates the error.
+    nuts_from: float = 1.0
     # Temperatures that must have a rung.
     stops: Sequence[float] = ()
+    # Whether one labelling of a mixture may stand for all. That serves the evidence, but not draws.
+    folds: bool = False
+    # Draws of the posterior, shaped (chain, draw, column), whose modes are kept too.
+    known: np.ndarray | None = None
+
+    @cached_property
+    def _summed(self) -> Joint:
+        return summed_out(self.joint)
+
+    @cached_property
+    def _ordinary_plan(self) -> Plan:
+        unknowns = {unknown.name: unknown.node for unknown in self._summed.unknowns}
+        return Plan(replace(self.joint, outputs=unknowns))
+
+    def _short_run(self, chains: int, draws: int, initvals: Any) -> Run:
+        plan = self._ordinary_plan
+        schedule = Schedule(draws, plan.default_tune())
+        return ordinary_run(plan, schedule, chains, initvals, self.crew, self.seed)
 
     @cached_property
     def prior_path(self) -> Path:
-        return Path(summed_out(self.joint))
+        """A hierarchy gets the centring that an ordinary chain chooses for it."""
+        joint = self._summed
+        effects = find_effects(joint, [Recentrable(**vars(u)) for u in joint.unknowns])
+        centring = centring_of(self._short_run(1, 1, self.initvals).chains[0]) if effects else {}
+        return Path(joint, centring)
 
-    def visit_ends_of(self, draws: Draws) -> None:
-        """Start the ordinary chains where those of a trace ended."""
-        names = [u.name for u in self.joint.unknowns if u.name in draws]
-        arrays = {name: draws[name][draws.shape[1] - 1 :: draws.shape[1]] for name in names}
-        self.initvals = [{n: x[i] for n, x in arrays.items()} for i in range(draws.shape[0])]
-        self.visits = True
+    def values_in(self, draws: Draws) -> Values:
+        """Those of the unknowns that aren't summed out."""
+        nodes = {unknown.name: unknown.node for unknown in self._summed.unknowns}
+        return {nodes[name]: x.astype(float) for name, x in draws.evaluate(nodes).items()}
 
-    def is_cheap(self, has_draws: bool) -> bool:
-        """Whether a pilot takes seconds at most. If it calls Python, there is no telling."""
+    def learn_from(self, draws: Draws) -> None:
+        """Keep the modes that a trace has found, if it has all that is needed to tell them."""
+        if not all(draws.supply(u.name, u.node.shape) for u in self._summed.unknowns):
+            return
+        particles = self.prior_path.particles_at(self.values_in(draws))
+        self.known = particles.reshape(*draws.shape, -1)[:, :: -(-draws.count // _FEWEST_PARTICLES)]
+
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed.spawn(1)[0])
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether a pilot takes seconds at most; or, if it calls Python, a few ordinary fits' time."""
         if self.prior_path.size > _SMALL_SIZE:
             return False
         target = self.prior_path.plan().updates[0].target
-        return not has_draws if target.calls_python else target.work <= _SMALL_WORK
+        return target.calls_python or target.work <= _SMALL_WORK
 
     def _pilot(self, path: Path, final: bool = True) -> Pilot:
-        return Pilot(path, self.crew, self.seed.spawn(1)[0], final, self.thorough and final)
+        nuts_from = self.nuts_from if final else np.inf
+        return Pilot(
+            path, self.crew, self.seed.spawn(1)[0], final, nuts_from, self.folds and not final
+        )
 
     def _population(self, path: Path) -> int:
         work = path.plan().updates[0].target.work
         return int(np.clip(_AFFORDABLE_WORK / max(work, 1), _FEWEST_PARTICLES, _PARTICLES))
 
-    def local_draws(self, draws: int = 200) -> np.ndarray:
+    def local_draws(self, initvals: Any, chains: int = 4, draws: int = 200) -> np.ndarray:
         """Short ordinary chains, as particles shaped (chain, draw, column), yet to be measured."""
-        count = max(4, len(self.initvals)) if isinstance(self.initvals, list | tuple) else 4
-        unknowns = self.prior_path.joint.unknowns
-        outputs = self.joint.outputs | {u.name: u.node for u in unknowns}
-        plan = Plan(replace(self.joint, outputs=outputs), var_names=[u.name for u in unknowns])
-        start_seed, *seeds = self.seed.spawn(count + 1)
-        run = Run([Chain(plan, Schedule(draws, plan.default_tune()), seed) for seed in seeds])
-        place_chains(run.chains, self.initvals, np.random.default_rng(start_seed))
-        run.finish(self.crew.cores, self.crew.refresh)
-        rows = run.rows.reshape(count * draws, -1)
-        row = dict(zip(plan.outputs, plan.row, strict=True))
-        values = {
-            u.node: rows[:, row[u.name][1] :][:, : u.node.size].reshape(len(rows), *u.node.shape)
-            for u in unknowns
-        }
-        return self.prior_path.particles_at(values).reshape(count, draws, -1)
+        chains = max(chains, len(initvals)) if isinstance(initvals, list | tuple) else chains
+        values = values_of(self._short_run(chains, draws, initvals), self._summed)
+        return self.prior_path.particles_at(values).reshape(chains, draws, -1)
 
-    def _from_prior(self, known: np.ndarray | None, final: bool) -> Ladder | None:
-        """None if the prior has no exact draws, or hardly any that the model allows."""
+    def _prior_draws(self) -> np.ndarray | None:
+        """Measured particles; or None if the prior has no exact draws, or few that the model allows."""
         path = self.prior_path
         try:
-            drawn = draw_prior(path.joint, _PARTICLES, np.random.default_rng(self.seed.spawn(1)[0]))
+            drawn = draw_prior(path.joint, _PARTICLES, self.rng())
         except NoExactDrawsError:
             return None
         trial = path.particles_at(drawn.values)
         continuous = [drawn.values[u.node] for u in path.joint.unknowns if not u.is_discrete]
         if drawn.invalid or not np.isfinite(trial).all() or any(map(_piles_up, continuous)):
             return None
-        pilot = self._pilot(path, final)
-        particles = pilot.team.measure(trial[: self._population(path)])
-        if path.continuous and (particles[:, REMAINDER] > -np.inf).mean() < 0.03:
-            return None
-        return pilot.climb(particles, self.stops if final else (), known)
+        particles = Team(path.plan(), self.crew, self.seed).measure(trial[: self._population(path)])
+        is_rare = path.continuous and (particles[:, REMAINDER] > -np.inf).mean() < 0.03
+        return None if is_rare else particles
 
-    def _from_afar(self, local: np.ndarray, known: np.ndarray) -> Ladder:
+    def scattered_starts(self, count: int) -> list[dict[str, np.ndarray]] | None:
+        """Plain draws of the prior, which lead to more modes than the high points that chains prefer."""
+        if (particles := self._prior_draws()) is None:
+            return None
+        values = self.prior_path.values_at(particles[particles[:, REMAINDER] > -np.inf][:count])
+        return [
+            dict(zip(map(name_of, values), point, strict=True))
+            for point in zip(*values.values(), strict=True)
+        ] or None
+
+    def _from_afar(self, local: np.ndarray) -> Ladder:
         """From a reference far wider than the modes that ordinary chains found."""
         x = np.nan_to_num(local[..., : self.prior_path.continuous], posinf=40.0, neginf=-40.0)
         if not x.size:
@@ -124,27 +191,25 @@ class Search:
         wide = np.clip(np.maximum(10.0, 2 * np.abs(centre)), 100 * near, 1e4 * near)
         wide = np.maximum(wide, 3 * x.std((0, 1)))
         while True:
-            path = Path(
-                self.prior_path.joint, Mixture(np.ones(1), [Component.diagonal(centre, wide)])
-            )
+            fit = Mixture(np.ones(1), [Component.diagonal(centre, wide)])
+            path = self.prior_path.starting_at(fit)
             pilot = self._pilot(path, final=False)
             particles = pilot.start(self._population(path))
             # A density with a bounded support, or one that underflows, needs a narrower one.
             if (particles[:, REMAINDER] > -np.inf).mean() > 0.1 or (wide <= near).all():
-                return pilot.climb(particles, known=known)
+                return pilot.climb(particles, known=local)
             wide = np.maximum(wide / 2.5, near)
 
     def explore(self, final: bool = False) -> Ladder:
         """The pilot that finds the modes. A `final` one from the prior is fit to be used as it is."""
-        local = self.local_draws() if self.visits else None
-
-        def known() -> np.ndarray | None:
-            return None if local is None else local.reshape(-1, local.shape[-1]).copy()
-
-        if found := self._from_prior(known(), final):
-            return found
-        local = self.local_draws() if local is None else local
-        return self._from_afar(local, known())  # type: ignore[arg-type]
+        known = self.known
+        if known is None and self.initvals is not None:
+            known = self.local_draws(self.initvals)
+        if (particles := self._prior_draws()) is None:
+            return self._from_afar(self.local_draws(self.initvals) if known is None else known)
+        return self._pilot(self.prior_path, final).climb(
+            particles, self.stops if final else (), known
+        )
 
     def ladder(self) -> Ladder:
         """From the prior if possible, and otherwise from a fit to the modes."""
@@ -153,9 +218,9 @@ class Search:
 
     def shortened(self, found: Ladder) -> Ladder:
         """From a fit to the modes at the top of another ladder, unless that is short already."""
-        if found.path.reference is None and (
-            len(found.rungs) <= _SHORT or not found.path.continuous
-        ):
+        path = found.path
+        is_whole = path.reference is None and path.symmetry is None
+        if is_whole and (len(found.rungs) <= _SHORT or not path.continuous):
             return found
-        pilot = self._pilot(Path(self.prior_path.joint, found.rungs[-1].tuning.mixture))
+        pilot = self._pilot(path.starting_at(found.rungs[-1].tuning.mixture))
         return pilot.climb(pilot.start(self._population(pilot.path) // 2), self.stops)

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from mixwell.errors import ModelError
-from mixwell.results import Trace
 from mixwell.results.estimate import Estimate
+from mixwell.results.trace import Trace
 from mixwell.tempering.normalising import (
     evidence_along,
     improper_unknowns,

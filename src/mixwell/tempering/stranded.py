@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from mixwell.results import series
+from mixwell.results.checks import ESS_PER_CHAIN
 from mixwell.results.labels import label_switching
-from mixwell.sampling.ondisk import DiskRows, variable
-from mixwell.sampling.plan import Plan
+from mixwell.sampling.collect import arrays_in, places_of_draws
+from mixwell.sampling.ondisk import DiskRows
 from mixwell.sampling.runner import Run
 
 # Chains are stranded if R-hat is above the first, although a typical one has the second ESS alone.
 _APART, _MIXED = 1.2, 12
-_STRETCHES, _SHORTEST = 10, 50
+_SHORTEST, _FEWEST_VALUES = 50, 10
+# With more unknowns, chains that hop at all are likely to do better than tempering would.
+_SMALL = 50
 # The draws and columns that are looked at to tell.
 _MOST_DRAWS, _MOST_COLUMNS = 5000, 200
 _MOST_READ = 2**22
@@ -32,46 +35,46 @@ def latest(rows: Any, most: float = np.inf) -> np.ndarray:
     return rows.read(draws=draws) if isinstance(rows, DiskRows) else rows[:, draws]
 
 
-def variables_in(rows: np.ndarray, plan: Plan) -> dict[str, np.ndarray]:
-    """What a run has recorded, by name, from rows shaped (chain, draw, column)."""
-    return {
-        name: variable(rows, offset, node.shape, node.dtype)
-        for name, (node, offset) in zip(plan.outputs, plan.row, strict=True)
-    }
+def _disagree(rows: np.ndarray) -> np.ndarray:
+    rhats = np.sqrt(1 + rows.mean(1).var(0, ddof=1) / rows.var(1).mean(0))
+    return (rhats > _APART) & (np.ptp(rows[:, -1], axis=0) > 0)
 
 
 def _are_apart(rows: np.ndarray) -> bool:
     """Whether each chain mixes well by itself, and yet they lie in different places."""
-    if len(rows) < 2 or rows.shape[1] < _SHORTEST:
+    columns = rows[:, :, np.flatnonzero(_disagree(rows))[:_MOST_COLUMNS]]
+    if not columns.size:
         return False
-    apart = 1 + rows.mean(1).var(0, ddof=1) / rows.var(1).mean(0) > _APART**2
-    apart &= np.ptp(rows[:, -1], axis=0) > 0
-    if not apart.any():
+    # Among many heavy-tailed columns, some have a chain's mean far out by chance, but not its ranks.
+    if not (apart := _disagree(series.rank_normalised(np.ascontiguousarray(columns)))).any():
         return False
-    columns = rows[:, :, np.flatnonzero(apart)[:_MOST_COLUMNS]]
+    columns = columns[:, :, apart]
     alone = [np.nan_to_num(series.mixing(chain[None]).ess, nan=np.inf).min() for chain in columns]
     return bool(np.sort(alone)[(len(alone) - 1) // 2] >= _MIXED)
 
 
+def _is_split(draws: np.ndarray) -> bool:
+    """Whether one column's draws, shaped (chain, draw), have an empty gap that some chain jumps."""
+    ordered, edge = np.sort(draws, axis=None), max(draws.size // 50, 1)
+    cut = edge + 1 + np.diff(ordered[edge:-edge]).argmax()
+    sides = ordered[:cut], ordered[cut:]
+    is_wide = ordered[cut] - ordered[cut - 1] > sides[0].std() + sides[1].std()
+    jumps = np.diff(draws >= ordered[cut]).any()
+    return is_wide and jumps and min(len(np.unique(side)) for side in sides) >= _FEWEST_VALUES
+
+
 def _seldom_hop(rows: np.ndarray) -> bool:
-    """Whether chains change mode too rarely to weigh the modes. Their stretches then lie apart."""
-    length = rows.shape[1] // _STRETCHES
-    if length < _SHORTEST or not rows.size:
-        return False
-    stretches = rows[:, : _STRETCHES * length].reshape(len(rows) * _STRETCHES, length, -1)
-    means, spreads = stretches.mean(1), stretches.std(1)
-    spreads[~(spreads > 0)] = np.inf
-    floors, ceilings = means - 3 * spreads, means + 3 * spreads
-    gaps = np.nan_to_num((floors.max(0) - ceilings.min(0)) / spreads.min(0), nan=0.0)
-    column = gaps.argmax()
-    pair = [floors[:, column].argmax(), ceilings[:, column].argmin()]
-    return bool(gaps[column] > 0) and _are_apart(stretches[pair])
+    """Whether chains do change mode, but too rarely to weigh the modes."""
+    slow = np.flatnonzero(series.mixing(rows).ess < ESS_PER_CHAIN * len(rows))
+    return any(_is_split(rows[:, :, column]) for column in slow[:_MOST_COLUMNS])
 
 
 def are_stranded(run: Run) -> bool:
     """Whether chains mix well within different modes that aren't mere relabellings."""
     rows = latest(run.rows, _MOST_DRAWS)
+    if len(rows) < 2 or rows.shape[1] < _SHORTEST or not rows.size:
+        return False
     with np.errstate(all="ignore"):
-        if not (_are_apart(rows) or _seldom_hop(rows)):
+        if not (_are_apart(rows) or (run.plan.layout.size <= _SMALL and _seldom_hop(rows))):
             return False
-    return label_switching(variables_in(rows, run.plan)) is None
+    return label_switching(arrays_in(rows, places_of_draws(run.plan.outputs))) is None

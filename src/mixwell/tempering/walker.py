@@ -15,11 +15,13 @@ import numpy as np
 
 from mixwell.kernels import tempering
 from mixwell.kernels.metric import Metric
+from mixwell.native.blas import serial_blas
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.remote import as_executor, submit
-from mixwell.sampling.runner import TICK_SECONDS, serial_blas
+from mixwell.sampling.runner import TICK_SECONDS, available_cores
+from mixwell.sampling.steps import check_count
 from mixwell.sampling.stopping import OutOfTimeError
 from mixwell.tempering.mixture import Mixture
 
@@ -36,6 +38,7 @@ class Tuning:
     path_step: float | None = None
     # How many make a particle all but forget where it was.
     sweeps: int = 1
+    leaps_in_sweep: int = 2
 
     @property
     def has_several_modes(self) -> bool:
@@ -98,6 +101,7 @@ class Walker:
             hamiltonian.step, state.hamiltonian = tuning.path_step, hamiltonian.record.ctypes.data
         state.step, state.sweeps, state.stays = tuning.leap_step, sweeps, stays
         state.leaps = state.leap_acceptance = state.paths = state.path_acceptance = 0
+        state.leaps_in_sweep, state.gradients = tuning.leaps_in_sweep, 0
 
     def raise_failure(self) -> None:
         if self._abort[0]:
@@ -131,13 +135,13 @@ class Crew:
 
     def __init__(
         self,
-        cores: int,
+        cores: int | None,
         executor: Any = None,
         progressbar: bool = False,
         deadline: float = math.inf,
     ) -> None:
-        self.deadline = deadline
-        self.abort, self.cores, self._progressbar = np.zeros(1, np.int64), cores, progressbar
+        self.cores = available_cores() if cores is None else check_count("cores", cores, 1)
+        self.abort, self.deadline, self._progressbar = np.zeros(1, np.int64), deadline, progressbar
         self.executor = executor if executor is None else as_executor(executor)
         self.stage, self.done, self.total = "starting", 0, 1
         self._held, self._busy = ExitStack(), dict[Plan, float]()
@@ -242,13 +246,17 @@ class Team:
     def move(
         self, particles: np.ndarray, beta: float, tuning: Tuning, sweeps: int, stays: bool = False
     ) -> list[float]:
-        """Returns the acceptance rates of leaps and of NUTS, or NaN for one that wasn't used."""
+        """Returns the acceptance rates of leaps and of NUTS, and the gradients of a NUTS path.
 
-        def task(walker: Walker, share: np.ndarray) -> list[float]:
+        Those of a move that wasn't used are NaN.
+        """
+
+        def task(walker: Walker, share: np.ndarray) -> list[list[float]]:
             walker.tune(tuning, sweeps, stays)
             walker.anneal(share, [beta, beta])
             state = walker.state
-            return [state.leap_acceptance, state.path_acceptance, state.leaps, state.paths]
+            totals = [state.leap_acceptance, state.path_acceptance, state.gradients]
+            return [totals, [state.leaps, state.paths, state.paths]]
 
         counts = np.sum(self._crew.map(self.plan, task, self._walkers, self._shares(particles)), 0)
-        return [a / n if n else np.nan for a, n in zip(counts[:2], counts[2:], strict=True)]
+        return [total / count if count else np.nan for total, count in counts.T]

@@ -18,8 +18,6 @@ class ParallelTempering(Step):
     at infinite temperature, is drawn from exactly.
     """
 
-    tempers = True
-
     def __init__(self, temperatures: int | Sequence[float] | None = None, **unknown: Any) -> None:
         super().__init__(None, unknown)
         self.count, self.betas = None, np.empty(0)
