@@ -107,8 +107,8 @@ def bound():
     """A logistic gradient against the time that BLAS takes just to read the matrix, on one core."""
     pm = warmed_up()
     from mixwell.backends import padded_zeros
+    from mixwell.native.blas import serial_blas
     from mixwell.sampling.plan import Plan
-    from mixwell.sampling.runner import serial_blas
 
     def fastest(function, *args, **keywords):
         times = []

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.native.blas import serial_blas  # noqa: F401
 from mixwell.sampling.chain import Chain
 from mixwell.sampling.passes import MOST_SHARING
 from mixwell.sampling.store import Store
