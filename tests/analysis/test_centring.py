@@ -200,3 +200,22 @@ def test_bounded_effects_with_little_data(kind):
     draws = trace.posterior["log_strength"]
     assert_mean(draws, np.average(grid[:, 0], weights=np.exp(logs - logs.max())))
     assert pm.ess(draws.values) > 1000
+
+
+def test_a_large_hierarchy_is_integrated_as_the_normal_that_it_nearly_is():
+    rng = np.random.default_rng(4)
+    y = rng.normal(1 + 2 * rng.normal(size=800))
+    with pm.Model():
+        effects = pm.Normal("effects", pm.Flat("mean"), pm.HalfFlat("scale"), shape=800)
+        pm.Normal("y", effects, 1, observed=y)
+        trace = pm.sample(random_seed=1)
+    # Plain leapfrog steps would take 15.
+    assert trace.sample_stats["n_steps"].mean() < 7
+    grid = np.linspace(1.5, 2.5, 2000)
+    variance = 1 + grid**2
+    logs = -0.5 * (799 * np.log(variance) + 800 * y.var() / variance)
+    weights = np.exp(logs - logs.max())
+    scale, shrinkage = (np.average(x, weights=weights) for x in (grid, 1 / variance))
+    assert_mean(trace.posterior["scale"], scale)
+    assert_sd(trace.posterior["scale"], np.average((grid - scale) ** 2, weights=weights) ** 0.5)
+    assert_mean(trace.posterior["effects"][..., :5], y[:5] + shrinkage * (y.mean() - y[:5]))

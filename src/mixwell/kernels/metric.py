@@ -117,6 +117,20 @@ def _cheapest_rank(stretch: np.ndarray, noise: float, size: int, work: float) ->
     )
 
 
+def _fits_every_way(white: np.ndarray, residuals: np.ndarray) -> bool:
+    """Whether the draws have explored every direction, and the normal fits in each."""
+    count, size = white.shape
+    of_draws, of_residuals = np.linalg.eigvalsh(
+        np.stack([white.T @ white, residuals.T @ residuals]) / count
+    )
+    return of_draws[0] > 0.1 * (1 - np.sqrt(size / count)) ** 2 and of_residuals[-1] < 0.25
+
+
+def _fits_every_axis(misfits: np.ndarray) -> bool:
+    """With fewer draws than directions, a poor one may hide among the axes, so more is asked."""
+    return misfits.mean() < 0.012 and misfits.max() < 0.5
+
+
 def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric) -> Metric:
     """The metric with the least expected cost per independent draw.
 
@@ -147,15 +161,12 @@ def fit(draws: np.ndarray, gradients: np.ndarray, work: float, fallback: Metric)
     order = np.argsort(-np.abs(np.log(stretch)))
     kept = order[: _cheapest_rank(stretch[order], 1.0 if plenty else 1.3, size, work)]
     fitted = Metric(scale, directions[kept], stretch[kept])
-    if plenty:
-        white, centre = fitted.mixed(x, -1), fitted.mixed(gradients.mean(0)[None] * scale, 1)
-        residuals = white + fitted.mixed(g, 1)
-        of_draws, of_residuals = np.linalg.eigvalsh(
-            np.stack([white.T @ white, residuals.T @ residuals]) / count
-        )
-        # Any smooth density looks normal from close up, or from far out on its flank.
-        explored = of_draws[0] > 0.1 * (1 - np.sqrt(size / count)) ** 2 and np.sum(centre**2) < size
-        if explored and of_residuals[-1] < 0.25:
-            fitted.misfit = of_residuals.sum()
-            fitted.centre_if_normal = draws.mean(0) + scale * fitted.mixed(centre, 1)[0]
+    white, centre = fitted.mixed(x, -1), fitted.mixed(gradients.mean(0)[None] * scale, 1)
+    residuals = white + fitted.mixed(g, 1)
+    misfits = np.square(_spreads(residuals))
+    # Any smooth density looks normal from close up, or from far out on its flank.
+    is_near = np.sum(centre**2) < size
+    if is_near and (_fits_every_way(white, residuals) if plenty else _fits_every_axis(misfits)):
+        fitted.misfit = misfits.sum()
+        fitted.centre_if_normal = draws.mean(0) + scale * fitted.mixed(centre, 1)[0]
     return fitted

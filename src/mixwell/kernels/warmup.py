@@ -31,6 +31,8 @@ _TOLERANCE, _HALVINGS = 1.5, 10
 _DEAR_GRADIENT = 25_000
 # From this many dimensions on, they overshoot to half a turn, which is poor for the tails.
 _MANY = 20
+# From this many on, they take 15 steps and more.
+_VERY_MANY = 500
 # The misfit, for each dimension, of a normal that is close.
 _CLOSE_FIT = 0.006
 
@@ -112,7 +114,8 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
     # Long trajectories may be for want of a full matrix, which a longer window could give.
     wants_more = steps_per_draw > 50 and len(history) < metric.draws_for_matrix(size) < _LONGEST / 2
     mixed = state.iteration > 3 * _FIRST_WINDOW and len(history) * share >= _ENOUGH_DRAWS
-    if nearly_normal := new.centre_if_normal is not None and share > 0.05:
+    explored = share > 0.05 if len(history) >= metric.draws_for_matrix(size) else mixed
+    if nearly_normal := new.centre_if_normal is not None and explored:
         state.centre = new.centre_if_normal
     return _Findings(nearly_normal or (mixed and not wants_more), nearly_normal, share, new.misfit)
 
@@ -120,7 +123,8 @@ def _refit(state: State, work: float, recentre: Recentre | None) -> _Findings:
 def _rotate_if_it_pays(state: State, work: float, misfit: float) -> None:
     """Rotating saves gradients, but a skewed tail that the normal misses is then explored slowly."""
     close = misfit < _CLOSE_FIT * state.size
-    if work > 4 * _DEAR_GRADIENT or (close and (work > _DEAR_GRADIENT or state.size >= _MANY)):
+    saves_much = work > 4 * _DEAR_GRADIENT or state.size >= _VERY_MANY
+    if saves_much or (close and (work > _DEAR_GRADIENT or state.size >= _MANY)):
         state.rotates, state.step, state.depth_limit = 1, dynamics.LONGEST_ROTATION, 1
         state.needs_step_search = 0
 
