@@ -127,7 +127,8 @@ def write_trace(scalars):
 
     in_new_folder()
     draws = np.random.default_rng(1).normal(size=(4, 1000, scalars))
-    posterior = xr.Dataset({"x": (("chain", "draw", "k"), draws)}, {"k": range(scalars)})
+    labels = dict(zip(("chain", "draw", "k"), map(range, draws.shape), strict=True))
+    posterior = xr.Dataset({"x": (tuple(labels), draws)}, labels)
     xr.DataTree.from_dict({"posterior": posterior}).to_netcdf("fit.nc", engine="h5netcdf")
 
 
