@@ -248,13 +248,20 @@ def test_winbugs_orders_variables_by_bounds():
 def test_winbugs_ranges():
     model = built(
         """for (j in 2:3) { x[j] <- sum(y[1:j-1]) }; for (k in 1:n-1) { z[k] <- k }
-        for (k in 1:n-1) { w[k+1] <- k }; r <- ranked(y, 2) + rank(y, 1)""",
+        for (k in 2:n-1) { w[k] <- k }; for (k in n-1:2*n-2) { v[k] <- k }; r <- ranked(y, 2) + rank(y, 1)""",
         y=[5, 1, 3], n=3,
     )  # fmt: skip
     assert model["x"].eval()[1:].tolist() == [5, 6]
     assert model["z"].eval().tolist() == [1, 2]
-    assert model["w"].eval().tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(model["w"].eval(), [np.nan, 2])
+    np.testing.assert_array_equal(model["v"].eval(), [np.nan, 2, 3, 4])
     assert model["r"].eval() == 6
+
+
+def test_ranges_are_read_as_in_jags_where_that_is_valid():
+    with pytest.warns(UserWarning, match=r"column 22: as in JAGS, a:b-c means \(a:b\)-c"):
+        model = built("for (k in 1:n-1) { w[k+1] <- k }", n=3)
+    assert model["w"].eval().tolist() == [0, 1, 2]
 
 
 def test_car_normal_sums_to_zero_and_pins_islands():

@@ -26,7 +26,7 @@ def from_bugs(
     random_seed: for the random statements of a `data` block.
     """
     # Lark is slow to import.
-    from mixwell.bugs.model import build
+    from mixwell.bugs.builder import build
     from mixwell.bugs.source import Source
     from mixwell.datafiles import entries_of
     from mixwell.datafiles.for_bugs import data_for

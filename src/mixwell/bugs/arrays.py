@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from mixwell.bugs.syntax import Statement
 from mixwell.bugs.values import Rows
+from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape
+from mixwell.graph.arrays import float_array
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +66,14 @@ class Array:
         )
         self.origins.append(origin)
 
+    def observed(self) -> np.ndarray:
+        """In its own shape: the data of the cells that random statements define, and else NaN."""
+        seen = np.full(self.size, np.nan)
+        for relation in self.relations:
+            if relation.statement.is_random:
+                seen[relation.cells] = self.data[relation.cells]
+        return seen.reshape(self.shape)
+
     def label(self, cell: int) -> str:
         return label(self.name, [i + 1 for i in np.unravel_index(cell, self.shape)])
 
@@ -74,6 +85,13 @@ class Array:
         spans = [(i.min() + 1, i.max() + 1) for i in np.unravel_index(cells.ravel(), self.shape)]
         block = ",".join(f"{a}:{b}" if a < b else f"{a}" for a, b in spans)
         return f"{self.name}({block})"
+
+
+def as_numbers(name: str, value: Any) -> np.ndarray:
+    try:
+        return float_array(value)[0]
+    except (ValueError, TypeError) as error:
+        raise ModelError(f"the data for {name} must be numbers: {error}") from None
 
 
 def label(name: str, indices: Sequence[object]) -> str:

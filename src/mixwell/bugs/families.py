@@ -54,6 +54,16 @@ class _Category(Distribution):
         return 1 + draw_category(rng, self.weights, size)
 
 
+class _Event(Distribution):
+    """The observation, written 1, of something whose log probability is `log_p`."""
+
+    params = {"log_p": domains.extended_real}
+    support = between(1, 1, integer=True)
+
+    def log_density(self, x: Node) -> Node:
+        return self.log_p
+
+
 class _FromOne(Distribution):
     """`base`, whose categories count from 0, plus 1."""
 

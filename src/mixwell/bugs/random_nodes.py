@@ -1,4 +1,4 @@
-"""Random statements: as unknowns and observations in a model, and as draws in a data block."""
+"""The random statements of a model, divided into unknowns, observations and constraints."""
 
 from __future__ import annotations
 
@@ -12,23 +12,13 @@ import numpy as np
 import mixwell.math as mw
 from mixwell.bugs import functions
 from mixwell.bugs.arrays import Array, Relation
-from mixwell.bugs.distributions import (
-    DIRICHLET,
-    OBSERVABLE,
-    SIZED_BY,
-    OnSimplex,
-    distribution_of,
-    family_of,
-)
+from mixwell.bugs.distributions import DIRICHLET, OBSERVABLE, SIZED_BY, OnSimplex, family_of
 from mixwell.bugs.evaluation import fitted
-from mixwell.bugs.scope import Scope
+from mixwell.bugs.laws import Laws, check_observable
 from mixwell.bugs.syntax import Expression, Reference, Statement
 from mixwell.bugs.values import Value, alike, numbers
-from mixwell.distributions import Distribution
-from mixwell.distributions.restricted import Truncated
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape
-from mixwell.graph.interpret import Batch
 from mixwell.graph.node import PLACEHOLDER
 from mixwell.model.generative import Variable
 
@@ -50,100 +40,7 @@ class Part:
     confined_by: Relation | None = None
 
 
-class _Block(Scope):
-    def law(self, relation: Relation, batch: Shape, kept: np.ndarray | None = None) -> Distribution:
-        """The distribution, apart from any censoring."""
-        statement = relation.statement
-        call, bounds = statement.value, statement.bounds
-        values = [self.value(x, relation.rows) for x in call.parts]
-        if kept is not None and call.name in DIRICHLET:
-            values = [Value(values[0].node[..., np.flatnonzero(kept)], 1)]
-        distribution = distribution_of(call.name, values, batch)
-        event = tuple(n for n in distribution.event_shape if n != 1)
-        if event != relation.shape:
-            what = f"draws shaped {event}" if event else "single numbers"
-            raise ModelError(
-                f"{call.name} gives {what}, but the left side is shaped {relation.shape}"
-            )
-        if bounds and event:
-            raise bounds.place.error("only a distribution of single numbers can have bounds")
-        if bounds and any(bounds.parts) and not self.is_censored(statement, distribution):
-            lower, upper = self.limits(relation, batch)
-            distribution = Truncated(distribution, lower, upper)
-            distribution.validate()
-        return distribution
-
-    def is_censored(self, statement: Statement, distribution: Distribution) -> bool:
-        """With fixed parameters I(,) means T(,), as in JAGS. Otherwise it means what it does in WinBUGS."""
-        if statement.bounds is None or statement.bounds.name == "T":
-            return statement.bounds is not None and not distribution.proper
-        if statement.bounds.name == "C" or not distribution.proper:
-            return True
-        return not all(self.is_fixed(x) for x in statement.inputs())
-
-    def is_fixed(self, expression: Expression) -> bool:
-        """Whether it depends on data alone, as far as names show."""
-        pending, seen = list(expression.names), set(expression.names)
-        while pending:
-            for statement in self.statements.get(name := pending.pop(), ()):
-                if not self.is_computed(statement):
-                    if name not in self.data or np.isnan(self.array(statement.target).data).any():
-                        return False
-                else:
-                    pending += statement.value.names - seen
-                    seen |= statement.value.names
-        return True
-
-    def limits(self, relation: Relation, batch: Shape) -> list[Node | None]:
-        bounds = relation.statement.bounds
-        parts = bounds.parts if bounds else [None, None]
-        return [x and self.value(x, relation.rows).of_rank(0).arranged(batch) for x in parts]
-
-    def observable(self, relation: Relation) -> Value:
-        """The value of a function that is written as a distribution."""
-        call = relation.statement.value
-        values = [self.value(x, relation.rows) for x in call.parts]
-        if call.name in ("dsum", "sum"):
-            return fitted(relation, functions.apply("+" if call.name == "dsum" else "sum", values))
-        x = values[0].of_rank(0).node
-        if call.name == "dinterval":
-            return fitted(relation, Value(mw.sum(values[1].of_rank(1).node < x[..., None], -1)))
-        scale = 10.0 ** values[1].of_rank(0).node
-        return fitted(relation, Value(functions.rounded(x * scale) / scale))
-
-
-def _check_observable(call: Expression) -> None:
-    if not call.parts or (call.name in ("dinterval", "dround") and len(call.parts) != 2):
-        raise call.place.error(f"{call.name} can't take {len(call.parts)} argument(s)")
-
-
-class DataBlock(_Block):
-    """All its results are constants: each random cell is drawn once, when first read."""
-
-    may_scan = False
-
-    def __init__(self, *block: Any, rng: np.random.Generator) -> None:
-        self.rng, self._draws = rng, {}  # type: ignore[var-annotated]
-        super().__init__(*block)
-
-    def is_computed(self, statement: Statement) -> bool:
-        return True
-
-    def right_side(self, relation: Relation) -> Value:
-        if not relation.statement.is_random:
-            return super().right_side(relation)
-        call, cells = relation.statement.value, relation.cells
-        with call.place.blamed():
-            if call.name in OBSERVABLE:
-                _check_observable(call)
-                return self.observable(relation)
-            drawn = self.law(relation, (len(cells),)).sample(self.rng, Batch(1), cells.shape)
-        kept = self._draws.setdefault(relation.name, self.arrays[relation.name].data.copy())
-        kept[cells] = np.where(np.isnan(kept[cells]), drawn[..., 0], kept[cells])
-        return Value(numbers(kept[cells]), cells.ndim - 1)
-
-
-class ModelBlock(_Block):
+class ModelBlock(Laws):
     def __init__(self, *block: Any) -> None:
         super().__init__(*block)
         self.parts: list[Part] = []
@@ -152,7 +49,7 @@ class ModelBlock(_Block):
             if s.is_random and s.value.name in OBSERVABLE
         ]  # fmt: skip
         for statement in self.observables:
-            _check_observable(statement.value)
+            check_observable(statement.value)
         # The observed rows of functions, and the cells of those that other parts have absorbed.
         self.constraints: list[Relation] = []
         self.absorbed: set[tuple[str, int]] = set()
@@ -180,9 +77,8 @@ class ModelBlock(_Block):
                     self._define_later(array, unseen, self.observable)
                 continue
             if seen.rows.count:
-                name = self._name(array, seen, "observed", piece)
                 batch = (seen.rows.count,) if array.size > seen.cells[0].size else ()
-                self.parts.append(Part(seen, name, batch, is_observed=True, kept=kept))
+                self.parts.append(Part(seen, array.name, batch, is_observed=True, kept=kept))
             if unseen.rows.count:
                 for free, confined_by in self._confined(
                     array, self._less_remainders(array, unseen)

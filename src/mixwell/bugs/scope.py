@@ -10,23 +10,15 @@ from typing import Any
 import numpy as np
 
 from mixwell.bugs import recurrences
-from mixwell.bugs.arrays import Array, Relation, cells_at, squeezed
+from mixwell.bugs.arrays import Array, Relation, as_numbers, cells_at, squeezed
 from mixwell.bugs.distributions import OBSERVABLE, SIZED_BY, distribution_of, family_of
 from mixwell.bugs.evaluation import Evaluator, check_size
 from mixwell.bugs.ordering import in_order
 from mixwell.bugs.source import MOST_CELLS
 from mixwell.bugs.syntax import Expression, Loop, Reference, Statement
 from mixwell.bugs.values import ONCE, Rows, alike
-from mixwell.errors import ModelError, suggestion
+from mixwell.errors import suggestion
 from mixwell.graph import Shape
-from mixwell.graph.arrays import float_array
-
-
-def as_numbers(name: str, value: Any) -> np.ndarray:
-    try:
-        return float_array(value)[0]
-    except (ValueError, TypeError) as error:
-        raise ModelError(f"the data for {name} must be numbers: {error}") from None
 
 
 class Scope(Evaluator):

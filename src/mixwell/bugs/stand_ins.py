@@ -18,7 +18,7 @@ _MOST_DRAWS = 5_000_000
 Size = tuple[int, ...]
 
 
-class _Anywhere(Distribution):
+class Level(Distribution):
     """Level over a support. It is the prior of an array whose density is a factor that ties it to itself."""
 
     params = {"lower": domains.extended_real, "upper": domains.extended_real}
@@ -103,6 +103,6 @@ def stand_in(
         and not (distribution.event_shape or support.integer)
     ):
         return Flat()
-    prior = _Anywhere(support, distribution.event_shape, lower, upper)
+    prior = Level(support, distribution.event_shape, lower, upper)
     prior.leaf, prior.tied = leaf, tied
     return prior

@@ -11,6 +11,15 @@ import lark
 
 from mixwell.bugs.source import MOST_NESTING, Place, Source
 
+# In JAGS `1:n-1` is `(1:n)-1`, and in WinBUGS it is `1:(n-1)`.
+_JAGS_RANGES = """
+?expression: disjunction
+?factor: signed | signed COLON signed -> range
+"""
+_WINBUGS_RANGES = """
+?expression: disjunction | disjunction COLON disjunction -> range
+?factor: signed
+"""
 _GRAMMAR = r"""
 start: declarations? data_block? "model" ";"? block ";"?
 declarations: "var" reference ("," reference)* ";"?
@@ -22,16 +31,16 @@ bounds: BOUNDS [expression] "," [expression] ")"
 logical: reference ("<-" | "=") expression
        | NAME "(" reference ")" ("<-" | "=") expression -> linked
 
-?expression: conjunction | expression OR conjunction -> binary
+?disjunction: conjunction | disjunction OR conjunction -> binary
 ?conjunction: comparison | conjunction AND comparison -> binary
 ?comparison: sum | sum COMPARE sum -> binary
 ?sum: product ((PLUS | MINUS) product)*
 ?product: matrices | product TIMES matrices -> binary
-?matrices: range | matrices MATMUL range -> binary
-?range: signed | signed COLON signed -> binary
+?matrices: factor | matrices MATMUL factor -> binary
 ?signed: power | MINUS signed -> negative
 ?power: atom | atom POWER signed -> binary
-?atom: NUMBER -> number | reference | NAME "(" arguments ")" -> call | "(" expression ")"
+?atom: NUMBER -> number | reference | NAME "(" arguments ")" -> call
+     | "(" expression ")" -> grouped
 arguments: expression ("," expression)*
 reference: NAME | NAME "[" index ("," index)* "]"
 index: [expression]
@@ -115,29 +124,8 @@ class Program:
     model: list[Statement]
     data: list[Statement] = field(default_factory=list)
     declarations: list[Expression] = field(default_factory=list)
-
-
-def _as_in_winbugs(index: Expression) -> Expression:
-    """`1:k-1` as `1:(k-1)`, if JAGS's `(1:k)-1` would start at 0 or below."""
-    if not index.calls("+") or not index.parts[0].calls(":"):
-        return index
-    (first, last), rest = index.parts[0].parts, index.parts[1:]
-    taken = [term.parts[0] for term in rest if term.calls("-")]
-    if len(taken) < len(rest) or not all(isinstance(x, Number) for x in (first, *taken)):
-        return index
-    if float(first.name) - sum(float(x.name) for x in taken) >= 1:
-        return index
-    return Call(index.place, ":", [first, Call(index.place, "+", [last, *rest])])
-
-
-def _indexes_by(statement: Statement, counter: str) -> bool:
-    return any(
-        isinstance(index, Reference) and index.name == counter
-        for expression in (statement.target, *statement.inputs())
-        for part in expression.walk()
-        if isinstance(part, Reference)
-        for index in part.parts
-    )
+    # The operators whose operand is a range with no parentheses around it.
+    beside_ranges: list[Expression] = field(default_factory=list)
 
 
 @lark.v_args(inline=True)
@@ -145,12 +133,14 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
     def __init__(self, source: Source) -> None:
         super().__init__(visit_tokens=False)
         self.source = source
+        self.bare_ranges: set[Expression] = set()
+        self.beside_ranges: list[Expression] = []
 
     def _at(self, token: lark.Token) -> Place:
         return Place(self.source, token.start_pos or 0)
 
     def start(self, *parts: Any) -> Program:
-        return Program(parts[-1], **dict(parts[:-1]))
+        return Program(parts[-1], **dict(parts[:-1]), beside_ranges=self.beside_ranges)
 
     def declarations(self, *references: Expression) -> Any:
         return "declarations", list(references)
@@ -164,9 +154,6 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
     def loop(self, counter: lark.Token, over: Expression, body: list[Statement]) -> Any:
         if any(len(statement.loops) >= MOST_NESTING for statement in body):
             raise self._at(counter).error(f"loops are nested more than {MOST_NESTING} deep")
-        other = _as_in_winbugs(over)
-        if other is not over and any(_indexes_by(statement, counter) for statement in body):
-            over = other
         loop = Loop(str(counter), over)
         return [replace(statement, loops=(loop, *statement.loops)) for statement in body]
 
@@ -187,16 +174,30 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
         return self.logical(target, Call(self._at(link), _INVERSE_LINKS[link], [value]))
 
     def binary(self, left: Expression, operator: lark.Token, right: Expression) -> Call:
-        return self.call(operator, (left, right))
+        return self._operation(operator, (left, right))
+
+    def range(self, first: Expression, colon: lark.Token, last: Expression) -> Call:
+        self.bare_ranges.add(call := self.call(colon, (first, last)))
+        return call
+
+    def grouped(self, expression: Expression) -> Expression:
+        self.bare_ranges.discard(expression)
+        return expression
+
+    def _operation(self, sign: lark.Token, operands: Sequence[Expression], name: str = "") -> Call:
+        call = Call(self._at(sign), name or str(sign), operands)
+        if not self.bare_ranges.isdisjoint(operands):
+            self.beside_ranges.append(call)
+        return call
 
     def sum(self, first: Expression, *rest: Any) -> Call:
         """One call for all the terms, so that a long predictor isn't a deep one."""
         pairs = zip(rest[::2], rest[1::2], strict=True)
         terms = [term if sign == "+" else self.negative(sign, term) for sign, term in pairs]
-        return Call(self._at(rest[0]), "+", [first, *terms])
+        return self._operation(rest[0], [first, *terms], "+")
 
     def negative(self, sign: lark.Token, operand: Expression) -> Call:
-        return self.call(sign, (operand,))
+        return self._operation(sign, (operand,))
 
     def number(self, token: lark.Token) -> Number:
         return Number(self._at(token), str(token))
@@ -211,12 +212,12 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
         return Reference(self._at(name), str(name), [index for (index,) in indices])
 
     def index(self, index: Expression | None) -> Any:
-        return (index and _as_in_winbugs(index),)
+        return (index,)
 
 
 @cache
-def _parser() -> lark.Lark:
-    return lark.Lark(_GRAMMAR, parser="lalr")
+def _parser(as_winbugs: bool) -> lark.Lark:
+    return lark.Lark(_GRAMMAR + (_WINBUGS_RANGES if as_winbugs else _JAGS_RANGES), parser="lalr")
 
 
 def _syntax_error(source: Source, error: lark.UnexpectedInput) -> Exception:
@@ -232,9 +233,9 @@ def _syntax_error(source: Source, error: lark.UnexpectedInput) -> Exception:
     return Place(source, error.pos_in_stream or 0).error(f"syntax error at {found[:40]!r}{hint}")
 
 
-def parse(source: Source) -> Program:
+def parse(source: Source, as_winbugs: bool = False) -> Program:
     try:
-        return _Builder(source).transform(_parser().parse(source.text))
+        return _Builder(source).transform(_parser(as_winbugs).parse(source.text))
     except lark.UnexpectedInput as error:
         raise _syntax_error(source, error) from None
     except lark.exceptions.VisitError as error:
