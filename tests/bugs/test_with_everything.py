@@ -149,9 +149,7 @@ def test_a_checkpoint_resumes_a_model_that_is_built_again(tmp_path):
     model = built(PIECES, y=(data := np.where(TABLE < 0, np.nan, TABLE)))
     options = {"compute_convergence_checks": False, **QUIET}
     pm.sample(50, model=model, checkpoint=tmp_path, **options)
-    resumed = pm.sample(
-        100, model=built(PIECES, y=data), checkpoint=tmp_path, **options
-    )
+    resumed = pm.sample(100, model=built(PIECES, y=data), checkpoint=tmp_path, **options)
     np.testing.assert_array_equal(resumed["y"], pm.sample(100, model=model, **options)["y"])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ _COMMENT = re.compile(r'("[^"\n]*")|#[^\n]*|/\*.*?\*/', re.S)
 _LINE = re.compile(r'(?:"[^"\n]*"|[^\s;])(?:"[^"\n]*"|[^\n;])*')
 _SUBJECT = re.compile(r'"[^"]*"|[^,\[]*+(?:\[[^\]]*\])?')
 _OPTION = re.compile(r'\s*,\s*(\w+)\s*\(\s*("[^"]*"|[^)]*?)\s*\)')
-_NODE = re.compile(r"([A-Za-z][\w.]*)\s*(?:\[((?:\s*(?:\d+\s*(?::\s*\d+\s*)?)?,?)*+)\])?")
+_NODE = re.compile(r"([A-Za-z][\w.]*)\s*(?:\[((?:\s*(?:\d{1,12}+\s*(?::\s*\d{1,12}+\s*)?(?![\d:]))?,?)*+)\])?")
 _MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")
 # Each command, with its options.
 _COMMANDS = {
@@ -135,7 +136,7 @@ class _Reader:
         return self.compiled
 
     def _file(self, name: str) -> Path:
-        if not (path := self.folder / name).is_file():
+        if not os.path.isfile(path := self.folder / name):
             raise ModelError(f"there is no file {path}")
         return path
 
@@ -204,7 +205,7 @@ class _Reader:
         ]
         if not monitors:
             raise ModelError("there is nothing to write: `monitor` and `update` come first")
-        if not (folder := (self.folder / f"{stem}index.txt").parent).is_dir():
+        if not os.path.isdir(folder := (self.folder / f"{stem}index.txt").parent):
             raise ModelError(f"there is no directory {folder} to write in")
         fit.outputs.append(
             (str(self.folder / f"{stem}index.txt").removesuffix("index.txt"), monitors)

@@ -42,10 +42,11 @@ logical: reference ("<-" | "=") expression
 ?atom: NUMBER -> number | reference | NAME "(" arguments ")" -> call
      | "(" expression ")" -> grouped
 arguments: expression ("," expression)*
-reference: NAME | NAME "[" index ("," index)* "]"
+reference: variable | variable "[" index ("," index)* "]"
+!?variable: NAME | "data" | "model"
 index: [expression]
 
-BOUNDS.2: /[TIC]\s*\(/
+BOUNDS.2: /[TIC]/ SPACE* "("
 POWER.2: "^" | "**"
 OR: "||"
 AND: "&&"
@@ -57,7 +58,8 @@ MATMUL: "%*%"
 COLON: ":"
 NAME: /[A-Za-z][A-Za-z0-9._]*/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-%ignore /\s+|#[^\n]*|\/\*[\s\S]*?\*\//
+SPACE: /\s++|#[^\n]*+|(?>\/\*[\s\S]*?\*\/)/
+%ignore SPACE
 """
 _INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
