@@ -311,6 +311,7 @@ def test_large_computed_arrays_are_recorded_on_request():
         ("for (i in 1:2) { x <- i }", 18, "again in each iteration"),
         ("a ~ dnorm(b, 1); b <- a", 1, "in terms of itself"),
         ("for (i in 1:2) { x[i] <- x[3 - i] }", 18, "in terms of itself"),
+        ("a ~ dpois(1); n[1] ~ dsum(a, a)", 1, "in terms of itself"),
         ("n[1] <- 2", 1, "can't be given as data"),
         ("y ~ ddirch(n)", 1, "partly observed"),
         ("k ~ dcat(n); x[k] <- 1", 16, "must be fixed"),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.bugs.syntax import Statement
-from mixwell.bugs.values import Rows
+from mixwell.bugs.values import Rows, Value
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape
 from mixwell.graph.arrays import float_array
@@ -24,6 +24,8 @@ class Relation:
     rows: Rows
     # The positions that it defines in its flattened array, with the rows on the first axis.
     cells: np.ndarray
+    # For a random statement whose cells follow from others: what gives some rows their values.
+    formula: Callable[[Relation], Value] | None = None
 
     @property
     def name(self) -> str:
@@ -36,9 +38,12 @@ class Relation:
     def take(self, rows: np.ndarray) -> Relation:
         return replace(self, rows=self.rows.take(rows), cells=self.cells[rows])
 
+    def without(self, rows: np.ndarray) -> Relation:
+        return self.take(np.delete(np.arange(self.rows.count), rows))
 
-# What gives cells their values: an expression, one that is made when needed, or a logical relation.
-Origin = Node | Callable[[], Node] | Relation
+
+# What gives cells their values: an expression, or a relation that is computed when it is read.
+Origin = Node | Relation
 
 
 @dataclass(eq=False)

@@ -273,7 +273,7 @@ class Evaluator:
         origin: Origin = array.origins[owner]
         slots = np.asarray(array.slot[cells])
         if not isinstance(origin, Relation):
-            return pick(origin if isinstance(origin, Node) else origin(), slots)
+            return pick(origin, slots)
         size, count = math.prod(origin.shape), origin.rows.count
         rows, each = np.unique(slots // size, return_inverse=True)
         value = self.computed(origin, rows)
@@ -284,11 +284,11 @@ class Evaluator:
         return pick(value.node, np.asarray(each.reshape(slots.shape) * size + slots % size))
 
     def computed(self, relation: Relation, rows: np.ndarray) -> Value:
-        """Some rows of a logical relation."""
+        """Some rows of a relation whose cells are neither data nor unknowns."""
         key, statement = (relation, rows.tobytes()), relation.statement
         if key not in self._computed:
             self._computed[key] = None
-            self._computed[key] = self.right_side(relation.take(rows))
+            self._computed[key] = (relation.formula or self.right_side)(relation.take(rows))
         if (value := self._computed[key]) is None:
             raise statement.target.place.error(f"{relation.name} is defined in terms of itself")
         return value

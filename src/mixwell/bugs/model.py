@@ -39,6 +39,7 @@ def _named(name: str, expression: Node, law: Distribution | None) -> Node:
 class BugsModel(Model):
     """A `Model` that also knows its arrays as the BUGS file wrote them."""
 
+    language = "BUGS"
     predicts_afterwards = True
 
     def __init__(self) -> None:

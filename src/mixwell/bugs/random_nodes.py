@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache, reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -74,7 +74,7 @@ class ModelBlock(Laws):
             if call.name in OBSERVABLE:
                 self.constraints += [seen] if seen.rows.count else []
                 if unseen.rows.count:
-                    self._define_later(array, unseen, self.observable)
+                    array.assign(unseen.cells, replace(unseen, formula=self.observable))
                 continue
             if seen.rows.count:
                 batch = (seen.rows.count,) if array.size > seen.cells[0].size else ()
@@ -84,10 +84,6 @@ class ModelBlock(Laws):
                     array, self._less_remainders(array, unseen)
                 ):
                     self._add_unknown(array, free, piece, kept, confined_by)
-
-    def _define_later(self, array: Array, relation: Relation, value: Any) -> None:
-        """Its arguments may be arrays that are still being expanded."""
-        array.assign(relation.cells, cache(lambda: value(relation).spread(relation.rows.count)))
 
     def _name(self, array: Array, part: Relation, role: str, whole: Relation) -> str:
         name = array.label_of_all(part.cells)
@@ -183,54 +179,49 @@ class ModelBlock(Laws):
                 seen = self.arrays[constraint.name].data[constraint.cells[theirs]]
                 for group in alike([seen] * (call.name == "dinterval"), len(own)):
                     yield relation.take(own[group]), constraint.take(theirs[group])
-                relation = relation.take(np.setdiff1d(np.arange(relation.rows.count), own))
+                relation = relation.without(own)
         if relation.rows.count:
             yield relation, None
 
     def _less_remainders(self, array: Array, relation: Relation) -> Relation:
         """Under an observed total, the last random term is whatever the others leave."""
-        for statement in self.observables:
-            call = statement.value
-            random = [
-                x for x in call.parts
-                if any(s.is_random for s in self.statements.get(x.name, ())) and not self.is_fixed(x)
-            ]  # fmt: skip
-            if (
-                call.name not in ("dsum", "sum")
-                or not random
-                or not self._is_plain(random[-1], array)
-            ):
+        for statement in [] if relation.shape else self.observables:
+            last = self._last_random_term(statement.value)
+            if last is None or not self._is_plain(last, array):
                 continue
-            for constraint in [] if relation.shape else self._observed_rows(statement):
-                terms = self.candidates(random[-1], constraint.rows).reshape(
-                    constraint.cells.size, -1
-                )
-                own, theirs = self._matches(array, relation, constraint, terms[:, -1])
+            for constraint in self._observed_rows(statement):
+                terms = self.candidates(last, constraint.rows).reshape(constraint.cells.size, -1)
+                own, _ = self._matches(array, relation, constraint, terms[:, -1])
                 if len(own):
-                    left = relation.take(own)
-                    self._define_later(
-                        array, left, self._remainder(constraint, random[-1], terms, theirs)
-                    )
-                    self.parts.append(
-                        Part(left, self._name(array, left, "rest", relation), (len(own),))
-                    )
-                    relation = relation.take(np.setdiff1d(np.arange(relation.rows.count), own))
+                    formula = partial(self._remainder, constraint, last, terms)
+                    left = replace(relation.take(own), formula=formula)
+                    array.assign(left.cells, left)
+                    name = self._name(array, left, "rest", relation)
+                    self.parts.append(Part(left, name, (len(own),)))
+                    relation = relation.without(own)
         return relation
 
-    def _remainder(
-        self, constraint: Relation, last: Expression, terms: np.ndarray, chosen: Any
-    ) -> Any:
-        def value(_: Relation) -> Value:
-            call, rows = constraint.statement.value, constraint.rows
-            others = [self.value(x, rows) for x in call.parts if x is not last]
-            others = [functions.total(x) if call.name == "sum" else x for x in others]
-            nodes = [fitted(constraint, x).spread(rows.count).ravel() for x in others]
-            if terms.shape[1] > 1:
-                nodes.append(mw.sum(self.read(last, terms[:, :-1]), -1))
-            total = numbers(self.arrays[constraint.name].data[constraint.cells.ravel()])
-            return Value(reduce(mw.subtract, nodes, total)).take(chosen)
+    def _last_random_term(self, call: Expression) -> Expression | None:
+        for term in reversed(call.parts) if call.calls("dsum", "sum") else ():
+            is_random = any(s.is_random for s in self.statements.get(term.name, ()))
+            if is_random and not self.is_fixed(term):
+                return term
+        return None
 
-        return value
+    def _remainder(
+        self, constraint: Relation, last: Expression, terms: np.ndarray, wanted: Relation
+    ) -> Value:
+        """`terms` has the cells of `last` for each total. Those at the ends of the rows are left."""
+        call, rows = constraint.statement.value, constraint.rows
+        others = [self.value(x, rows) for x in call.parts if x is not last]
+        others = [functions.total(x) if call.name == "sum" else x for x in others]
+        nodes = [fitted(constraint, x).spread(rows.count).ravel() for x in others]
+        if terms.shape[1] > 1:
+            nodes.append(mw.sum(self.read(last, terms[:, :-1]), -1))
+        total = numbers(self.arrays[constraint.name].data[constraint.cells.ravel()])
+        order = np.argsort(terms[:, -1])
+        chosen = order[np.searchsorted(terms[order, -1], wanted.cells)]
+        return Value(reduce(mw.subtract, nodes, total)).take(chosen)
 
     def interval(self, part: Part, is_discrete: bool) -> list[Node | None]:
         """The bounds, both included, that an observed dinterval or dround puts on an unknown."""
