@@ -55,6 +55,18 @@ def test_the_graph_does_not_grow_with_the_data():
     assert size(hierarchy(50)) == size(hierarchy(5000)) < 150
 
 
+def test_statements_that_a_program_wrote_out_become_loops():
+    def written_out(n, slip=""):
+        lines = [f"x[{i + 1}] <- a * x[{i}] + {i / 4}; y[{i}] ~ dpois(x[{i}])" for i in range(1, n)]
+        return built("\n".join([*lines, slip, "x[1] <- 1; a ~ dunif(0, 1)"]), y=np.ones(n))
+
+    assert size(model := written_out(20)) == size(written_out(200))
+    x = at(model, "x", a=0.5)
+    np.testing.assert_allclose(x[1:], 0.5 * x[:-1] + np.arange(1, 20) / 4)
+    with pytest.raises(ValueError, match="line 20, column 17: the index 21 is outside x"):
+        written_out(20, "y[20] ~ dpois(x[21])")
+
+
 def test_ragged_ranges():
     n, values = [2, 4, 1], np.arange(1.0, 13).reshape(3, 4)
     model = built(

@@ -26,7 +26,7 @@ def from_bugs(
     random_seed: for the random statements of a `data` block.
     """
     # Lark is slow to import.
-    from mixwell.bugs.builder import build
+    from mixwell.bugs.program import model_of
     from mixwell.bugs.source import Source
     from mixwell.datafiles import entries_of
     from mixwell.datafiles.for_bugs import data_for
@@ -46,7 +46,7 @@ def from_bugs(
     else:
         source = Source.read(path_or_text, MOST_MODEL_BYTES)
     values = data_for(source, entries_of(data))
-    return build(source, values, np.random.default_rng(seed_sequence(random_seed)))
+    return model_of(source, values, np.random.default_rng(seed_sequence(random_seed)))
 
 
 class Dic(NamedTuple):

@@ -1,10 +1,9 @@
-"""From a BUGS program and its data to a `Model`."""
+"""From the parts of a model block to the unknowns, factors and outputs of a `Model`."""
 
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from math import inf
@@ -14,20 +13,19 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.bugs.arrays import Array, Relation
-from mixwell.bugs.families import _Event
-from mixwell.bugs.forwards import DataBlock, Prior
+from mixwell.bugs.families import Event
+from mixwell.bugs.forwards import Prior
 from mixwell.bugs.laws import truncated
 from mixwell.bugs.model import BugsModel, name_in_trace, random_leaf
 from mixwell.bugs.ordering import in_order
 from mixwell.bugs.random_nodes import ModelBlock, Part
 from mixwell.bugs.recurrences import Tangle
-from mixwell.bugs.source import BugsError, Source
+from mixwell.bugs.source import BugsError
 from mixwell.bugs.stand_ins import stand_in
-from mixwell.bugs.syntax import Program, parse
 from mixwell.bugs.values import joined, numbers
 from mixwell.distributions import Distribution
 from mixwell.distributions.bounded import Uniform
-from mixwell.distributions.restricted import Truncated, log_mass_between
+from mixwell.distributions.restricted import Truncated
 from mixwell.errors import ModelError, blaming
 from mixwell.graph import Node, constant, placeholders
 from mixwell.model import Deterministic, Factor, Unknown
@@ -74,7 +72,7 @@ class _Law:
         prior = truncated(self.distribution, self.lower, self.upper)
         if isinstance(prior, Uniform):
             return prior, mw.log(prior.upper - prior.lower)
-        return prior, log_mass_between(*prior._ends()) if isinstance(prior, Truncated) else None
+        return prior, prior.log_mass() if isinstance(prior, Truncated) else None
 
 
 def _zero_unless(test: Node) -> Node:
@@ -85,7 +83,9 @@ def _tightest(choose: Any, a: Node | None, b: Node | None) -> Node | None:
     return a if b is None else b if a is None else choose(a, b)
 
 
-class _Builder:
+class Builder:
+    """Fills its `model`."""
+
     def __init__(self, block: ModelBlock) -> None:
         self.block = block
         block.relations_of(list(block.statements))
@@ -98,9 +98,11 @@ class _Builder:
         # For each array: the distributions of its parts, censoring aside, and their likelihoods.
         self.laws: dict[str, dict[Part, Distribution]] = {name: {} for name in self.values}
         self.likelihoods: dict[str, dict[Part, Factor]] = {name: {} for name in self.values}
+        self._add_densities()
+        self._add_outputs()
 
-    def build(self) -> BugsModel:
-        block, model = self.block, self.model
+    def _add_densities(self) -> None:
+        block = self.block
         self._add_unknowns({p.leaf: self._law(p) for p in block.parts if p.leaf is not None})
         for part in block.parts:
             if part.leaf is None:
@@ -109,6 +111,9 @@ class _Builder:
         for relation in block.constraints:
             with _blamed(relation):
                 self._add_constraint(relation)
+
+    def _add_outputs(self) -> None:
+        block, model = self.block, self.model
         model.constrained = {
             part.relation.name
             for part in block.parts
@@ -122,7 +127,6 @@ class _Builder:
             Deterministic("deviance", self.deviance, model)
             model.defined_cells["deviance"] = np.array(True)
         model.without_data = Prior(block, self.values)
-        return model
 
     def _law(self, part: Part) -> _Law:
         block, relation = self.block, part.relation
@@ -165,7 +169,7 @@ class _Builder:
         )
         if mass is not None:
             if self._is_observation(part):
-                event = Factor(name, _Event(log_p=mass), mw.ones(leaf.shape))
+                event = Factor(name, Event(log_p=mass), mw.ones(leaf.shape))
                 self.likelihoods[part.relation.name][part] = event
             else:
                 mass = mw.broadcast_to(mass, leaf.shape)
@@ -268,54 +272,3 @@ class _Builder:
             pieces.append(numbers(array.data[given]))
             groups.append(given)
         return joined(pieces, groups).reshape(array.shape)
-
-
-def _after_data_block(program: Program, data: Mapping[str, Any], rng: Any) -> Mapping[str, Any]:
-    if not program.data:
-        return data
-    arrays = DataBlock(program.data, program.declarations, data, rng=rng).whole_arrays()
-    return {**data, **{name: node.eval() for name, node in arrays.items()}}
-
-
-def _model_of(program: Program, data: Mapping[str, Any], rng: np.random.Generator) -> BugsModel:
-    known = _after_data_block(program, data, rng)
-    block = ModelBlock(program.model, program.declarations, known)
-    model = _Builder(block).build()
-    unused = [name for name in data if name not in block.arrays]
-    if (
-        unused
-        and model.unknowns
-        and not (model.likelihood_order or block.constraints or program.data)
-    ):
-        warnings.warn(
-            "The model observes nothing, so its posterior is its prior. "
-            f"It doesn't use the data's {', '.join(unused[:5])}",
-            stacklevel=6,
-        )
-    return model
-
-
-def _in_either_dialect(
-    source: Source, data: Mapping[str, Any], rng: np.random.Generator
-) -> BugsModel:
-    """Ranges are read as JAGS does, unless that makes the model invalid."""
-    program = parse(source)
-    try:
-        model = _model_of(program, data, rng)
-    except BugsError:
-        if not program.beside_ranges:
-            raise
-    else:
-        for call in program.beside_ranges:
-            if call.parts[0].calls(":") and call.parts[-1].calls("-"):
-                advice = "as in JAGS, a:b-c means (a:b)-c. For WinBUGS's reading, write a:(b-c)"
-                warnings.warn(str(call.place.error(advice)), stacklevel=5)
-        return model
-    return _model_of(parse(source, as_winbugs=True), data, rng)
-
-
-def build(source: Source, data: Mapping[str, Any], rng: np.random.Generator) -> BugsModel:
-    try:
-        return _in_either_dialect(source, data, rng)
-    except RecursionError:
-        raise ModelError(f"{source.name}: its chain of logical statements is too long") from None

@@ -61,7 +61,7 @@ def _normalised(weights: Node) -> Node:
 
 
 def _category(weights: Node) -> Distribution:
-    return families._Category(weights=weights, total=_total(weights))
+    return families.Category(weights=weights, total=_total(weights))
 
 
 def _weibull(shape: Node, rate: Node) -> Distribution:
@@ -75,7 +75,7 @@ def _wishart(R: Node, k: Node) -> Distribution:
 
 
 def _ordered(name: str) -> Callable[..., Distribution]:
-    return lambda eta, cuts: families._FromOne(base=FAMILIES[name](eta=eta, cutpoints=cuts))
+    return lambda eta, cuts: families.FromOne(base=FAMILIES[name](eta=eta, cutpoints=cuts))
 
 
 def _next_state(state: Node, time: Node, intensities: Node) -> Distribution:
@@ -86,7 +86,7 @@ def _next_state(state: Node, time: Node, intensities: Node) -> Distribution:
 
 def _random_walk(tau: Node, positions: Node) -> Distribution:
     n, gaps = positions.lengths[-1], checked(mw.diff(positions), positive, "each step in position")
-    return families._Intrinsic(tau, 1.0 / gaps, (np.arange(1, n), np.arange(n - 1)), n, n - 1)
+    return families.Intrinsic(tau, 1.0 / gaps, (np.arange(1, n), np.arange(n - 1)), n, n - 1)
 
 
 def _car(adjacent: Node, weights: Node, counts: Node, tau: Node) -> Distribution:
@@ -110,7 +110,7 @@ def _car(adjacent: Node, weights: Node, counts: Node, tau: Node) -> Distribution
         (position[own[once]], position[others[once]]),
         n - csgraph.connected_components(graph)[0],
     )
-    return families._Intrinsic(tau, weight[once], ends, int(position[-1]) + 1, rank)
+    return families.Intrinsic(tau, weight[once], ends, int(position[-1]) + 1, rank)
 
 
 _TABLE: dict[str, Family] = {
@@ -120,7 +120,7 @@ _TABLE: dict[str, Family] = {
         (0, 0, 0), lambda mu, tau, k: FAMILIES["StudentT"](nu=k, mu=mu, sigma=_sigma(tau))
     ),
     "dnt": Family(
-        (0, 0, 0), lambda mu, tau, k: families._NoncentralT(mu=mu, sigma=_sigma(tau), nu=k)
+        (0, 0, 0), lambda mu, tau, k: families.NoncentralT(mu=mu, sigma=_sigma(tau), nu=k)
     ),
     "dlogis": Family((0, 0), lambda mu, tau: FAMILIES["Logistic"](mu=mu, s=_inverse(tau, "tau"))),
     "ddexp": Family((0, 0), lambda mu, tau: FAMILIES["Laplace"](mu=mu, b=_inverse(tau, "tau"))),
@@ -131,14 +131,14 @@ _TABLE: dict[str, Family] = {
     "dgamma": Family((0, 0), _of("Gamma", "alpha", "beta")),
     "dweib dweibull": Family((0, 0), _weibull),
     "dgen.gamma dggamma gen.gamma": Family(
-        (0, 0, 0), lambda r, rate, b: families._GeneralisedGamma(r=r, rate=rate, power=b)
+        (0, 0, 0), lambda r, rate, b: families.GeneralisedGamma(r=r, rate=rate, power=b)
     ),
     "dpar": Family((0, 0), _of("Pareto", "alpha", "m")),
     "dchisqr dchisq": Family((0,), _of("ChiSquared", "nu")),
-    "dnchisqr dnchisq": Family((0, 0), lambda k, d: families._NoncentralChiSquared(nu=k, shift=d)),
-    "df": Family((0, 0), lambda m, n: families._F(m=m, n=n, scale=1.0)),
+    "dnchisqr dnchisq": Family((0, 0), lambda k, d: families.NoncentralChiSquared(nu=k, shift=d)),
+    "df": Family((0, 0), lambda m, n: families.F(m=m, n=n, scale=1.0)),
     "dscaled.gamma": Family(
-        (0, 0), lambda s, k: families._F(m=k, n=1.0, scale=_inverse(s, "s") ** 2)
+        (0, 0), lambda s, k: families.F(m=k, n=1.0, scale=_inverse(s, "s") ** 2)
     ),
     "dnormmix": Family(
         (1, 1, 1),
@@ -149,7 +149,7 @@ _TABLE: dict[str, Family] = {
     "dpois": Family((0,), _of("Poisson", "mu"), True),
     "dnegbin dnbinom": Family((0, 0), _of("NegativeBinomial", "p", "n"), True),
     "dbetabin dbetabinom": Family((0, 0, 0), _of("BetaBinomial", "alpha", "beta", "n"), True),
-    "dhyper": Family((0, 0, 0, 0), families._NoncentralHypergeometric, True),
+    "dhyper": Family((0, 0, 0, 0), families.NoncentralHypergeometric, True),
     "dcat": Family((1,), _category, True),
     "dordered.logit": Family((0, 1), _ordered("OrderedLogistic"), True),
     "dordered.probit": Family((0, 1), _ordered("OrderedProbit"), True),
@@ -157,7 +157,7 @@ _TABLE: dict[str, Family] = {
     "dmulti dmultinom": Family(
         (1, 0), lambda w, n: FAMILIES["Multinomial"](n=n, p=_normalised(w)), True, 1
     ),
-    "dsample": Family((1, 0), lambda w, k: families._Sample(weights=w, k=k), True, 1),
+    "dsample": Family((1, 0), lambda w, k: families.Sample(weights=w, k=k), True, 1),
     "ddirch ddirich": Family((1,), _of("Dirichlet", "a"), rank=1),
     "dmnorm": Family((1, 2), _of("MvNormal", "mu", "tau"), rank=1),
     "dmnorm.vcov": Family((1, 2), _of("MvNormal", "mu", "cov"), rank=1),
@@ -165,7 +165,7 @@ _TABLE: dict[str, Family] = {
     "drw1": Family((0, 1), _random_walk, rank=1),
     "car.normal": Family((1, 1, 1, 0), _car, rank=1),
     "dwish": Family((2, 0), _wishart, rank=2),
-    "dscaled.wishart": Family((1, 0), lambda s, k: families._ScaledWishart(scales=s, nu=k), rank=2),
+    "dscaled.wishart": Family((1, 0), lambda s, k: families.ScaledWishart(scales=s, nu=k), rank=2),
 }
 DISTRIBUTIONS = {name: family for names, family in _TABLE.items() for name in names.split()}
 DIRICHLET = ("ddirch", "ddirich")

@@ -1,4 +1,4 @@
-"""The families that BUGS has and PyMC lacks. Their names are private to keep them out of `pm`."""
+"""The families that BUGS has and PyMC lacks."""
 
 import math
 from dataclasses import replace
@@ -29,7 +29,7 @@ def _tails(weights: Node, reached: Node) -> tuple[Node, Node]:
     return split_tails(*[mw.sum(mw.where(side, weights, 0.0), -1) for side in (reached, ~reached)])
 
 
-class _Category(Distribution):
+class Category(Distribution):
     """One of 1, 2, …, in proportion to `weights`, whose sum is `total`."""
 
     params = {"weights": _weights, "total": positive}
@@ -54,7 +54,7 @@ class _Category(Distribution):
         return 1 + draw_category(rng, self.weights, size)
 
 
-class _Event(Distribution):
+class Event(Distribution):
     """The observation, written 1, of something whose log probability is `log_p`."""
 
     params = {"log_p": domains.extended_real}
@@ -64,7 +64,7 @@ class _Event(Distribution):
         return self.log_p
 
 
-class _FromOne(Distribution):
+class FromOne(Distribution):
     """`base`, whose categories count from 0, plus 1."""
 
     params = {"base": domains.one_distribution}
@@ -83,7 +83,7 @@ class _FromOne(Distribution):
         return 1 + self.base.draw(rng, size)
 
 
-class _GeneralisedGamma(Distribution):
+class GeneralisedGamma(Distribution):
     """(`rate` × x) to the `power` is Gamma(`r`, 1)."""
 
     params = {"r": positive, "rate": positive, "power": positive}
@@ -103,7 +103,7 @@ class _GeneralisedGamma(Distribution):
         return rng.standard_gamma(self.r, size) ** (1 / self.power) / self.rate
 
 
-class _F(Distribution):
+class F(Distribution):
     """Fisher's, with `m` and `n` degrees of freedom, times `scale`."""
 
     params = {"m": positive, "n": positive, "scale": positive}
@@ -123,7 +123,7 @@ class _F(Distribution):
         return self.scale * rng.f(self.m, self.n, size)
 
 
-class _NoncentralChiSquared(Distribution):
+class NoncentralChiSquared(Distribution):
     params = {"nu": positive, "shift": nonnegative}
     support = positive
 
@@ -150,7 +150,7 @@ class _NoncentralChiSquared(Distribution):
         return rng.noncentral_chisquare(self.nu, self.shift, size)
 
 
-class _NoncentralT(Distribution):
+class NoncentralT(Distribution):
     """Normal(`mu`, `sigma`), divided by the root of a chi-squared over its `nu`."""
 
     params = {"mu": real, "sigma": positive, "nu": positive}
@@ -181,7 +181,7 @@ class _NoncentralT(Distribution):
         )
 
 
-class _NoncentralHypergeometric(Distribution):
+class NoncentralHypergeometric(Distribution):
     """Fisher's: the first kind's count among `draws` from `first` and `second`, at these `odds`."""
 
     params = {"first": count, "second": count, "draws": count, "odds": positive, "counts": _weights}
@@ -217,7 +217,7 @@ class _NoncentralHypergeometric(Distribution):
         return draw_category(rng, mw.softmax(self._log_weights(mw.constant), -1).eval(), size)
 
 
-class _ScaledWishart(Distribution):
+class ScaledWishart(Distribution):
     """A precision matrix whose standard deviations are half-t (Huang and Wand 2013)."""
 
     params = {"scales": domains.positive_vector, "nu": positive}
@@ -248,7 +248,7 @@ class _ScaledWishart(Distribution):
         return wishart.draw(rng, size)
 
 
-class _Intrinsic(Distribution):
+class Intrinsic(Distribution):
     """Values that sum to 0, and differ along each edge with precision `tau` × its weight."""
 
     params = {"tau": positive, "weights": _weights}
@@ -268,7 +268,7 @@ class _Intrinsic(Distribution):
         return 0.5 * (self.rank * mw.log(self.tau) - self.tau * mw.sum(squares, -1))
 
 
-class _Sample(Distribution):
+class Sample(Distribution):
     """Indicators of `k` items, with probability in proportion to the product of their `weights`."""
 
     params = {"weights": _weights, "k": count}

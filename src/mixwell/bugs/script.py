@@ -21,7 +21,10 @@ _COMMENT = re.compile(r'("[^"\n]*")|#[^\n]*|/\*.*?\*/', re.S)
 _LINE = re.compile(r'(?:"[^"\n]*"|[^\s;])(?:"[^"\n]*"|[^\n;])*')
 _SUBJECT = re.compile(r'"[^"]*"|[^,\[]*+(?:\[[^\]]*\])?')
 _OPTION = re.compile(r'\s*,\s*(\w+)\s*\(\s*("[^"]*"|[^)]*?)\s*\)')
-_NODE = re.compile(r"([A-Za-z][\w.]*)\s*(?:\[((?:\s*(?:\d{1,12}+\s*(?::\s*\d{1,12}+\s*)?(?![\d:]))?,?)*+)\])?")
+_SPAN = r"\s*(?:\d{1,12}\s*(?::\s*\d{1,12}\s*)?)?"
+_NODE = re.compile(rf"([A-Za-z][\w.]*)\s*(?:\[({_SPAN}(?:,{_SPAN})*)\])?")
+    r"([A-Za-z][\w.]*)\s*(?:\[((?:\s*(?:\d{1,12}+\s*(?::\s*\d{1,12}+\s*)?(?![\d:]))?,?)*+)\])?"
+)
 _MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")
 # Each command, with its options.
 _COMMANDS = {
