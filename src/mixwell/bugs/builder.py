@@ -245,7 +245,7 @@ class Builder:
         model, name, data = self.model, name_in_trace(array.name), array.observed()
         factors = self.likelihoods[array.name]
         if any(part.is_observed for part in factors):
-            law = next(iter(factors.values())).distribution
+            law = next(iter(self.laws[array.name].values()))
             model.add_data(name, data, self.values[array.name], self._replica(array), law)
         if name in model.gaps and all(part.is_observed for part in factors):
             name = f"{name}_observed"

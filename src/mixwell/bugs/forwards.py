@@ -15,6 +15,7 @@ from mixwell.bugs.source import BugsError
 from mixwell.bugs.syntax import Call, Expression, Statement
 from mixwell.bugs.values import Value, numbers
 from mixwell.distributions import Distribution
+from mixwell.distributions.bounded import Flat
 from mixwell.graph import Node
 from mixwell.graph.interpret import Batch
 
@@ -116,6 +117,6 @@ class Prior:
         model = BugsModel()
         for name, node in arrays.items():
             if name in self.observed:
-                model.add_data(name_in_trace(name), self.observed[name], node, node, None)
+                model.add_data(name_in_trace(name), self.observed[name], node, node, Flat())
             model.add_array(block.arrays[name], node)
         return model

@@ -28,7 +28,7 @@ def random_leaf(name: str, law: Distribution, shape: tuple[int, ...]) -> Node:
     return PLACEHOLDER(*shape, attrs=(tag,))
 
 
-def _named(name: str, expression: Node, law: Distribution | None) -> Node:
+def _named(name: str, expression: Node, law: Distribution) -> Node:
     """A variable that is drawn by evaluating the expression. Its `law` only describes it."""
     if expression.op is PLACEHOLDER and expression.name == name:
         return expression
@@ -69,7 +69,7 @@ class BugsModel(Model):
             self.default_var_names.append(name)
 
     def add_data(
-        self, name: str, data: np.ndarray, value: Node, replica: Node, law: Distribution | None
+        self, name: str, data: np.ndarray, value: Node, replica: Node, law: Distribution
     ) -> None:
         """An observed array, whose `data` has NaN in its other cells, under PyMC's names.
 

@@ -17,8 +17,9 @@ from mixwell.bugs.values import Rows, Value, alike, pick
 from mixwell.graph import Node, constant, placeholder, placeholders
 from mixwell.graph.scan import loop
 
-# A recurrence with this few steps is written out.
-_FEW_STEPS = 4
+# A recurrence with this few steps is written out. So is a longer one that reads discrete unknowns:
+# a scan would hide which of them are independent, and they would all move one at a time.
+_FEW_STEPS, _FEW_DISCRETE_STEPS = 4, 64
 # How many values a scan may handle for each one that is wanted.
 _MOST_WASTE = 50
 # What the idle lanes of a scan read: a number that most functions accept.
@@ -147,8 +148,10 @@ class _Scan:
         start = constant(np.full(self.carry.size, _HARMLESS))
         elements = self.elements or {placeholder("step"): constant(np.zeros(self.steps))}
         (stacked,) = loop({self.carry: start}, elements, [update], [latest])[1]
-        if not placeholders([stacked]):
+        if not (unknowns := placeholders([stacked])):
             stacked = constant(stacked.eval())
+        elif self.steps <= _FEW_DISCRETE_STEPS and any(x.kind != "float" for x in unknowns):
+            raise _IrregularError
         for number, relation in enumerate(tangle.relations):
             own = tangle.relation_of == number
             firsts = self.step[own] * self.width + self.position[own]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any
 import lark
 
 from mixwell.bugs.source import MOST_NESTING, Place, Source
+from mixwell.native.kept import file_name, kept
 
 # In JAGS `1:n-1` is `(1:n)-1`, and in WinBUGS it is `1:(n-1)`.
 _JAGS_RANGES = """
@@ -219,7 +221,13 @@ class _Builder(lark.visitors.Transformer_NonRecursive):
 
 @cache
 def _parser(as_winbugs: bool) -> lark.Lark:
-    return lark.Lark(_GRAMMAR + (_WINBUGS_RANGES if as_winbugs else _JAGS_RANGES), parser="lalr")
+    grammar = _GRAMMAR + (_WINBUGS_RANGES if as_winbugs else _JAGS_RANGES)
+
+    def tables() -> bytes:
+        lark.Lark(grammar, parser="lalr").save(file := io.BytesIO())
+        return file.getvalue()
+
+    return lark.Lark.load(io.BytesIO(kept(file_name("grammar", [grammar, lark.__version__]), tables)))
 
 
 def _syntax_error(source: Source, error: lark.UnexpectedInput) -> Exception:
