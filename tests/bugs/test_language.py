@@ -60,7 +60,8 @@ def test_statements_that_a_program_wrote_out_become_loops():
         lines = [f"x[{i + 1}] <- a * x[{i}] + {i / 4}; y[{i}] ~ dpois(x[{i}])" for i in range(1, n)]
         return built("\n".join([*lines, slip, "x[1] <- 1; a ~ dunif(0, 1)"]), y=np.ones(n))
 
-    assert size(model := written_out(20)) == size(written_out(200))
+    model = written_out(20)
+    assert size(model) == size(written_out(200))
     x = at(model, "x", a=0.5)
     np.testing.assert_allclose(x[1:], 0.5 * x[:-1] + np.arange(1, 20) / 4)
     with pytest.raises(ValueError, match="line 20, column 17: the index 21 is outside x"):

@@ -23,8 +23,6 @@ _SUBJECT = re.compile(r'"[^"]*"|[^,\[]*+(?:\[[^\]]*\])?')
 _OPTION = re.compile(r'\s*,\s*(\w+)\s*\(\s*("[^"]*"|[^)]*?)\s*\)')
 _SPAN = r"\s*(?:\d{1,12}\s*(?::\s*\d{1,12}\s*)?)?"
 _NODE = re.compile(rf"([A-Za-z][\w.]*)\s*(?:\[({_SPAN}(?:,{_SPAN})*)\])?")
-    r"([A-Za-z][\w.]*)\s*(?:\[((?:\s*(?:\d{1,12}+\s*(?::\s*\d{1,12}+\s*)?(?![\d:]))?,?)*+)\])?"
-)
 _MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")
 # Each command, with its options.
 _COMMANDS = {

@@ -227,7 +227,9 @@ def _parser(as_winbugs: bool) -> lark.Lark:
         lark.Lark(grammar, parser="lalr").save(file := io.BytesIO())
         return file.getvalue()
 
-    return lark.Lark.load(io.BytesIO(kept(file_name("grammar", [grammar, lark.__version__]), tables)))
+    return lark.Lark.load(
+        io.BytesIO(kept(file_name("grammar", [grammar, lark.__version__]), tables))
+    )
 
 
 def _syntax_error(source: Source, error: lark.UnexpectedInput) -> Exception:
