@@ -42,7 +42,7 @@ def test_each_draw_is_the_quantile_of_its_uniform(given, cdf):
     levels = pm.inverse_transform(20000, ppf=lambda u: u, random_seed=1)
     assert stats.kstest(levels, "uniform").pvalue > 1e-4
     draws = pm.inverse_transform(20000, random_seed=1, **given)
-    assert np.abs(cdf(draws) - levels).max() < 2e-6
+    assert np.abs(cdf(draws) - levels).max() < 2e-6 and draws.flags.writeable
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,17 @@ def test_errors_are_neither_too_small_nor_inflated():
     assert 0.7 < np.std([(run.inclusion - exact) / run.error for run in runs]) < 1.4
 
 
+def test_twins_whose_bayes_factors_overflow():
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(5000, 10))
+    X[:, 1] = X[:, 0] + 0.002 * rng.normal(size=5000)
+    y = 5 * X[:, 0] + 3 * X[:, 2] + rng.normal(size=5000)
+    found = pm.select_variables(X, y, method="sample", random_seed=5)
+    exact = pm.select_variables(X, y).inclusion
+    assert (np.abs(found.inclusion - exact) <= SIGMAS * found.error + 1e-8).all()
+    assert found.error.max() < 0.005 and str(found).split()[:3] == ["inclusion", "error", "2"]
+
+
 def test_more_columns_than_rows():
     rng = np.random.default_rng(3)
     X = pd.DataFrame(rng.normal(size=(80, 200))).add_prefix("gene")

@@ -18,6 +18,7 @@ from mixwell.errors import (
 from mixwell.model import Model
 from mixwell.model.plain import Gradient
 from mixwell.results.estimate import Estimate
+from mixwell.results.log_weights import normalised
 from mixwell.results.trace import Trace
 from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.posterior import Draws
@@ -25,7 +26,6 @@ from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.tempering.ladder import Ladder
-from mixwell.tempering.mixture import normalised
 from mixwell.tempering.normalising import (
     ModelPrior,
     check_proper,

@@ -1,6 +1,5 @@
 """Importance sampling, with the diagnostics that say when to distrust it."""
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from mixwell.direct.averages import at_each
 from mixwell.direct.proposal import Proposal
 from mixwell.errors import ConvergenceWarning, SamplingError, suggests_keywords
 from mixwell.results.estimate import Estimate
+from mixwell.results.log_weights import effective_count, log_mean, normalised
 from mixwell.results.weights import PARETO_LIMIT, pareto_k
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
@@ -64,10 +64,8 @@ def importance_sample(
         raise SamplingError(f"the target is infinite at {draws[log_weights.argmax()]}")
     if top == -np.inf:
         raise SamplingError("the target is zero at every point proposed: move the proposal over it")
-    scaled = np.exp(log_weights - top)
-    weights = scaled / scaled.sum()
-    ess, tail = float(1 / (weights @ weights)), pareto_k(log_weights)
-    relative_error = scaled.std(ddof=1) / scaled.mean() / math.sqrt(size)
+    weights, tail = normalised(log_weights), pareto_k(log_weights)
+    ess = float(effective_count(weights))
     # Weights that are all alike do no harm, whatever the shape of their tail.
     if (tail > PARETO_LIMIT and ess < 0.99 * size) or ess < min(_LEAST_ESS, size / 2):
         warnings.warn(
@@ -77,7 +75,5 @@ def importance_sample(
             ConvergenceWarning,
             stacklevel=3,
         )
-    log_normalizer = Estimate(top + math.log(scaled.mean()), relative_error)
-    return ImportanceResult(
-        draws.astype(source.dtype), log_weights, weights, ess, tail, log_normalizer
-    )
+    draws = draws.astype(source.dtype, copy=False)
+    return ImportanceResult(draws, log_weights, weights, ess, tail, log_mean(log_weights))

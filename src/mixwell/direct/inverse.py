@@ -1,4 +1,8 @@
-"""Draws by inverting a distribution function, which is tabulated where it has no known inverse."""
+"""Draws by inverting a distribution function, which is tabulated where it has no known inverse.
+
+SciPy's UNU.RAN would do that, but it stops at the first place where the density is negligible. Of
+0.3 N(-8, 1) + 0.7 N(8, 1) it draws from one mode alone, and says nothing.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -47,7 +51,7 @@ def inverse_transform(
     # Never 0 or 1, whose quantiles may be infinite.
     levels = (rng.integers(2**52, size=shape).ravel() + 0.5) / 2**52
     if given == "ppf":
-        draws = _curve(ppf, "ppf")(levels) if levels.size else levels
+        draws = _curve(ppf, "ppf")(levels).copy() if levels.size else levels
         if (bad := ~((lower <= draws) & (draws <= upper))).any():
             raise ValueError(
                 f"ppf({levels[bad][0]}) is {draws[bad][0]}, which is outside ({lower}, {upper})"

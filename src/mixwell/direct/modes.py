@@ -15,6 +15,7 @@ from mixwell.kernels.climb import climb
 from mixwell.kernels.state import State
 from mixwell.model import Joint, Model, current_model
 from mixwell.native.blas import serial_blas
+from mixwell.sampling.afterwards import Afterwards
 from mixwell.sampling.chain import Chain, Schedule, point_at
 from mixwell.sampling.forward import NoExactDrawsError, draw_prior
 from mixwell.sampling.plan import Plan
@@ -194,7 +195,8 @@ def find_modes(
     The list can be passed to `pm.sample` as `initvals`, which starts a chain in each mode.
     """
     restarts, maxeval = check_count("restarts", restarts, 1), check_count("maxeval", maxeval, 1)
-    joint = without(current_model(model).freeze(), ["centring", "marginalisation"])
+    model = current_model(model)
+    joint = without(Afterwards(model, model.freeze()).joint, ["centring", "marginalisation"])
     seed = seed_sequence(random_seed)
     summits: list[_Summit] = []
     rng = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ its size, and it gets a trace of its own.
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from mixwell.tempering.walker import Crew
 _BLOCKS, _BALANCING_STEPS, _LEAST_ENTRIES = 40, 150, 50
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class JumpResult:
     """Each model's posterior probability and its draws, by name.
 
@@ -36,9 +36,13 @@ class JumpResult:
     """
 
     probabilities: dict[Any, Estimate]
-    log_probabilities: dict[Any, Estimate] = field(repr=False)
-    traces: dict[Any, Trace] = field(repr=False)
-    acceptance: dict[tuple[Any, Any], float] = field(repr=False)
+    log_probabilities: dict[Any, Estimate]
+    traces: dict[Any, Trace]
+    acceptance: dict[tuple[Any, Any], float]
+
+    def __repr__(self) -> str:
+        width = max(len(str(name)) for name in self.probabilities)
+        return "\n".join(f"{name!s:{width}}  {p}" for name, p in self.probabilities.items())
 
 
 # For each model, the moves out of it: the model that one leads to, and its leg unless it's automatic.

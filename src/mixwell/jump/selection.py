@@ -3,7 +3,7 @@
 import math
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ _MOST_WORK = 1e9
 Models = dict[tuple[int, ...], float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Selection:
     """`inclusion` is each predictor's posterior probability, with its standard `error`.
 
@@ -42,10 +42,16 @@ class Selection:
     """
 
     inclusion: np.ndarray
-    error: np.ndarray = field(repr=False)
-    models: Models = field(repr=False)
+    error: np.ndarray
+    models: Models
     names: list[Any]
     method: str
+
+    def __repr__(self) -> str:
+        import pandas as pd
+
+        table = pd.DataFrame({"inclusion": self.inclusion, "error": self.error}, self.names)
+        return repr(table.sort_values("inclusion", ascending=False).round(4))
 
 
 @dataclass(frozen=True)
@@ -88,15 +94,15 @@ class _Walker:
         stride = selection.row_stride(size, most)
         self.arrays = {
             "gram": problem.gram,
-            "log_odds": problem.log_odds,
+            "prior_odds": np.exp(problem.log_odds),
             "generator": random.new_state(seed),
             "rows": padded_zeros(most * stride),
             **{name: np.zeros(size, np.int64) for name in ("active", "places")},
-            **{name: padded_zeros(stride) for name in ("squares", "products", "chances", "rates")},
-            "totals": np.zeros(size),
+            **{name: padded_zeros(stride) for name in ("squares", "products", "buffer")},
+            **{name: padded_zeros(size) for name in ("chances", "rates", "totals")},
         }
         self.record = np.zeros(1, selection.RECORD)
-        numbers = {"g": problem.g, "exponent": (problem.rows - 1) / 2, "exploration": 5 / size}
+        numbers = {"g": problem.g, "power": problem.rows - 1, "exploration": 5 / size}
         numbers |= {"size": size, "stride": stride, "most": most}
         for name, value in (numbers | {n: a.ctypes.data for n, a in self.arrays.items()}).items():
             self.record[name] = value
@@ -173,7 +179,7 @@ def _sample(
             )
             error = np.where(between > 2 * error, between, error)
             active = max(int(block[2].sum()) for block in blocks)
-            work = _BLOCKS * length * problem.size * (20 + active**2 / 20)
+            work = _BLOCKS * length * problem.size * (5 + active / 4)
             if error.max() < _WANTED_ERROR or work > _MOST_WORK:
                 break
             length *= 2

@@ -16,8 +16,9 @@ import numpy as np
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REFERENCE, REMAINDER
 from mixwell.model import Joint
+from mixwell.results.log_weights import effective_count, normalised
 from mixwell.sampling.plan import Plan
-from mixwell.tempering.mixture import Component, Mixture, effective_count, normalised
+from mixwell.tempering.mixture import Component, Mixture
 from mixwell.tempering.path import Path, summed_out
 from mixwell.tempering.walker import Crew, Team, Tuning
 

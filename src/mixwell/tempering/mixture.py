@@ -13,27 +13,11 @@ import numpy as np
 
 import mixwell.math as mw
 from mixwell.graph import Node
+from mixwell.results.log_weights import effective_count, log_mean_exp
 
 _MOST_COMPONENTS, _MOST_DENSE = 32, 150
 # A cut must raise the mean log density by this much, so that only plain structure is split.
 _LEAST_GAIN = 0.04
-
-
-def log_mean_exp(x: np.ndarray, axis: int = -1) -> np.ndarray:
-    largest = np.nan_to_num(x.max(axis, keepdims=True), neginf=0.0)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(x - largest).mean(axis)) + largest.squeeze(axis)
-
-
-def normalised(log_weights: np.ndarray) -> np.ndarray:
-    """Weights that sum to 1 along the last axis. They are equal where all are zero."""
-    weights = np.exp(log_weights - np.nan_to_num(log_weights.max(-1, keepdims=True), neginf=0.0))
-    weights[weights.sum(-1) == 0] = 1.0
-    return weights / weights.sum(-1, keepdims=True)
-
-
-def effective_count(weights: np.ndarray) -> float:
-    return weights.sum() ** 2 / (weights @ weights)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ import numpy as np
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.kernels import tempering
 from mixwell.results.estimate import Estimate
+from mixwell.results.log_weights import log_mean_exp
 from mixwell.sampling.chain import Schedule
 from mixwell.tempering.ladder import Ladder, Rung
-from mixwell.tempering.mixture import log_mean_exp
 from mixwell.tempering.posterior import error_of_mean
 from mixwell.tempering.walker import Walker
 

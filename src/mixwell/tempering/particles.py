@@ -14,18 +14,12 @@ from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REMAINDER, TALLY
 from mixwell.results import series
 from mixwell.results.estimate import Estimate
+from mixwell.results.log_weights import effective_count, log_mean, log_mean_exp, normalised
 from mixwell.tempering.ladder import Ladder, resampled
-from mixwell.tempering.mixture import effective_count, log_mean_exp, normalised
 from mixwell.tempering.walker import Crew, Walker
 
 # Enough for the scatter between islands to be known to about 12%.
 ISLANDS = 32
-
-
-def log_mean(log_terms: np.ndarray) -> Estimate:
-    """The logarithm of the mean of independent terms."""
-    shares = normalised(log_terms) * len(log_terms)
-    return Estimate(log_mean_exp(log_terms), shares.std(ddof=1) / math.sqrt(len(log_terms)))
 
 
 @dataclass

@@ -12,11 +12,11 @@ from mixwell.errors import ModelError, SamplingError
 from mixwell.kernels.tempering import REFERENCE, REMAINDER
 from mixwell.results import series
 from mixwell.results.estimate import Estimate
+from mixwell.results.log_weights import log_mean, log_mean_exp, normalised
 from mixwell.results.weights import pareto_k
 from mixwell.sampling.posterior import Draws
 from mixwell.tempering.ladder import Ladder
-from mixwell.tempering.mixture import Mixture, log_mean_exp, normalised
-from mixwell.tempering.particles import log_mean
+from mixwell.tempering.mixture import Mixture
 from mixwell.tempering.path import Path
 from mixwell.tempering.reference import Search
 from mixwell.tempering.walker import Team
