@@ -59,6 +59,15 @@ def test_whole_numbers_are_inverted_exactly(given):
     np.testing.assert_array_equal(pm.inverse_transform((50, 40), random_seed=2, **given), expected)
 
 
+def test_many_draws_are_as_exact_as_few():
+    levels = pm.inverse_transform(200_000, ppf=lambda u: u, random_seed=2)
+    counts = pm.inverse_transform(200_000, cdf=stats.poisson(300).cdf, random_seed=2)
+    np.testing.assert_array_equal(counts, stats.poisson(300).ppf(levels))
+    x = pm.inverse_transform(200_000, density=two_modes, random_seed=2)
+    reached = 0.3 * stats.norm.cdf(x + 20) + 0.7 * stats.norm.cdf(x - 3000)
+    assert np.abs(reached - levels).max() < 2e-6
+
+
 @pytest.mark.parametrize(
     "given, message",
     [

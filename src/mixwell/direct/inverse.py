@@ -21,7 +21,7 @@ Curve = Callable[[np.ndarray], np.ndarray]
 
 # The error that a table allows itself in each cell, as a probability.
 _TOLERANCE = 1e-10
-_MOST_CELLS = 2**22
+_MOST_CELLS, _KNOTS = 2**22, 2**15
 # Distances from a point of interest at which a density is first looked at.
 _OFFSETS = np.geomspace(1e-15, 1e15, 2401)
 
@@ -48,8 +48,9 @@ def inverse_transform(
     ]
     lower, upper = _interval(support)
     rng = np.random.default_rng(seed_sequence(random_seed))
-    # Never 0 or 1, whose quantiles may be infinite.
-    levels = (rng.integers(2**52, size=shape).ravel() + 0.5) / 2**52
+    levels = rng.random(shape).ravel()
+    # The quantile of 0 may be infinite.
+    np.maximum(levels, 2.0**-54, out=levels)
     if given == "ppf":
         draws = _curve(ppf, "ppf")(levels).copy() if levels.size else levels
         if (bad := ~((lower <= draws) & (draws <= upper))).any():
@@ -57,9 +58,9 @@ def inverse_transform(
                 f"ppf({levels[bad][0]}) is {draws[bad][0]}, which is outside ({lower}, {upper})"
             )
     elif given == "cdf":
-        draws = _invert_cdf(_curve(cdf, "cdf"), lower, upper, levels)
+        draws = _interpolated(_inverse_of_cdf(_curve(cdf, "cdf"), lower, upper), levels)
     elif (distribution := as_distribution(density)) is None:
-        draws = _invert_density(_curve(density, "density"), lower, upper, levels)
+        draws = _interpolated(_inverse_of_density(_curve(density, "density"), lower, upper), levels)
     elif distribution.shape != ():
         raise ValueError(
             f"the density must be of one number, but its shape is {distribution.shape}"
@@ -120,7 +121,27 @@ def _refined(
     raise ValueError("the function is too rough to tabulate: is it random?")
 
 
-def _invert_cdf(cdf: Curve, lower: float, upper: float, levels: np.ndarray) -> np.ndarray:
+def _interpolated(quantile: Curve, levels: np.ndarray) -> np.ndarray:
+    """Many quantiles, with no search: from evenly spaced ones, wherever the line between them holds.
+
+    They overwrite the levels.
+    """
+    if levels.size < 3 * _KNOTS:
+        return quantile(levels)
+    knots = quantile(np.linspace(0, 1, _KNOTS + 1).clip(1e-12, 1 - 1e-12))
+    # At an irrational share of the way, no staircase passes for a line.
+    share, rises = 0.5**0.5, np.diff(knots)
+    misses = quantile((np.arange(_KNOTS) + share) / _KNOTS) - knots[:-1] - share * rises
+    rises[np.abs(misses) > 1e-3 * rises] = rises[[0, -1]] = np.nan
+    for part in np.array_split(levels, levels.size // _KNOTS):
+        scaled = part * _KNOTS
+        cell = scaled.astype(np.intp)
+        bent = np.flatnonzero(np.isnan(rise := rises[cell]))
+        part[:], part[bent] = knots[cell] + (scaled - cell) * rise, quantile(part[bent])
+    return levels
+
+
+def _inverse_of_cdf(cdf: Curve, lower: float, upper: float) -> Curve:
     def at(x: float) -> float:
         return cdf(np.array([x]))[0]
 
@@ -152,17 +173,20 @@ def _invert_cdf(cdf: Curve, lower: float, upper: float, levels: np.ndarray) -> n
     x, y = _refined(lambda x: cdf(x).clip(0, 1), np.linspace(low, high, 65), too_coarse)
     if (bad := ~(np.diff(y) >= -1e-9)).any():
         raise ValueError(f"cdf must never fall or be NaN, but does so near {x[1:][bad][0]:g}")
-    y, levels = np.maximum.accumulate(y), floor + levels * (ceiling - floor)
-    right = np.searchsorted(y, levels).clip(1, len(x) - 1)
+    y = np.maximum.accumulate(y)
     # A jump has been narrowed to two neighbouring numbers, of which the upper is the atom.
     width = np.diff(x, prepend=x[0])
     width[width <= 2 * np.abs(np.spacing(x))] = 0.0
-    return x[right] - width[right] * (y[right] - levels) / (y[right] - y[right - 1])
+
+    def quantile(levels: np.ndarray) -> np.ndarray:
+        wanted = floor + levels * (ceiling - floor)
+        right = np.searchsorted(y, wanted).clip(1, len(x) - 1)
+        return x[right] - width[right] * (y[right] - wanted) / (y[right] - y[right - 1])
+
+    return quantile
 
 
-def _invert_density(
-    log_density: Curve, lower: float, upper: float, levels: np.ndarray
-) -> np.ndarray:
+def _inverse_of_density(log_density: Curve, lower: float, upper: float) -> Curve:
     def curve(x: np.ndarray) -> np.ndarray:
         # A pole is left out: the cells next to it shrink until that loses nothing.
         return np.nan_to_num(log_density(x), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
@@ -201,13 +225,17 @@ def _invert_density(
             "and one that holds only in an interval needs that as `support`"
         )
     cumulative = np.concatenate([[0.0], masses.cumsum()])
-    wanted = levels * cumulative[-1]
-    cell = (np.searchsorted(cumulative, wanted) - 1).clip(0, len(masses) - 1)
-    # The density is a straight line across the cell, so its integral is a quadratic.
-    share = ((wanted - cumulative[cell]) / masses[cell]).clip(1e-16, 1)
-    left = y[cell] / (y[cell] + y[cell + 1])
-    across = share / (left + np.sqrt(left**2 * (1 - share) + (1 - left) ** 2 * share))
-    return x[cell] + across * (x[cell + 1] - x[cell])
+
+    def quantile(levels: np.ndarray) -> np.ndarray:
+        wanted = levels * cumulative[-1]
+        cell = (np.searchsorted(cumulative, wanted) - 1).clip(0, len(masses) - 1)
+        # The density is a straight line across the cell, so its integral is a quadratic.
+        share = ((wanted - cumulative[cell]) / masses[cell]).clip(1e-16, 1)
+        left = y[cell] / (y[cell] + y[cell + 1])
+        across = share / (left + np.sqrt(left**2 * (1 - share) + (1 - left) ** 2 * share))
+        return x[cell] + across * (x[cell + 1] - x[cell])
+
+    return quantile
 
 
 def _invert_distribution(
@@ -219,7 +247,7 @@ def _invert_distribution(
     if lower > upper:
         raise ValueError("`support` lies outside the density's own support")
     if not distribution.is_discrete:
-        return _invert_density(curve, lower, upper, levels)
+        return _interpolated(_inverse_of_density(curve, lower, upper), levels)
     # The table grows until it holds all of the distribution, of which the support is then kept.
     centre, reach = np.clip(0, np.ceil(lower), np.floor(upper)), 64
     while reach <= _MOST_CELLS:
