@@ -19,8 +19,10 @@ from mixwell.analysis.effects import (
 )
 from mixwell.distributions.bounded import Beta
 from mixwell.distributions.gamma import Gamma
-from mixwell.distributions.normal import Normal
+from mixwell.distributions.multivariate import MvNormal, ZeroSumNormal
+from mixwell.distributions.normal import LogNormal, Normal
 from mixwell.distributions.restricted import Truncated
+from mixwell.distributions.series import GaussianRandomWalk
 from mixwell.graph import Node, ancestors, as_node, constant, placeholders
 from mixwell.graph import elementwise as ew
 from mixwell.graph.bounds import bounds
@@ -43,8 +45,7 @@ class Recentrable(Unknown):
 
 def _location_and_scale(unknown: Unknown) -> list[Node]:
     return [
-        getattr(unknown.prior, name)
-        for name in LOCATION_AND_SCALE.get(type(unknown.prior).__name__, ())
+        getattr(unknown.prior, name) for name in LOCATION_AND_SCALE.get(type(unknown.prior), ())
     ]
 
 
@@ -76,7 +77,7 @@ def _roughly_located(prior: Any) -> tuple[Node, Node] | None:
 
 def _written_centred(unknown: Unknown) -> Effect | None:
     """An effect whose own prior has a variable for its scale."""
-    prior, shape, family = unknown.prior, unknown.node.shape, type(unknown.prior).__name__
+    prior, shape, family = unknown.prior, unknown.node.shape, type(unknown.prior)
     if all(node.value is not None for node in prior.nodes()):
         return None
     kind: type[Effect] = Effect
@@ -84,19 +85,19 @@ def _written_centred(unknown: Unknown) -> Effect | None:
         location, scale = parameters
     elif unknown.node.size > 1 and (rough := _roughly_located(prior)):
         kind, (location, scale) = Bounded, rough
-    elif family == "ZeroSumNormal":
+    elif family is ZeroSumNormal:
         location, scale = constant(0.0), mw.expand_dims(prior.sigma, tuple(prior.axes))
     elif (
-        family == "GaussianRandomWalk"
+        family is GaussianRandomWalk
         and len(shape) == 1 < shape[0]
-        and type(prior.init_dist).__name__ == "Normal"
+        and type(prior.init_dist) is Normal
     ):
         kind, first, step = Walk, prior.init_dist, prior.innovation_dist
         location, scale = (
             mw.concatenate([a[None], mw.full(shape[0] - 1, b)])
             for a, b in ((first.mu, step.mu), (first.sigma, step.sigma))
         )
-    elif family == "MvNormal" and prior.form != "tau":
+    elif family is MvNormal and prior.form != "tau":
         location, scale = (
             prior.mu,
             mw.cholesky(prior.cov) if prior.form == "cov" else mw.tril(prior.chol),
@@ -112,7 +113,7 @@ def _written_centred(unknown: Unknown) -> Effect | None:
 
 def _is_standard(unknown: Unknown) -> bool:
     parameters = _location_and_scale(unknown)
-    if unknown.node.size < 2 or not parameters or type(unknown.prior).__name__ == "LogNormal":
+    if unknown.node.size < 2 or not parameters or type(unknown.prior) is LogNormal:
         return False
     return (
         parameters[0].equals(0)
@@ -144,7 +145,7 @@ def _written_scaled(joint: Joint, standard: Sequence[Unknown]) -> list[Effect]:
             continue
         product = users[used][0]
         if product.op is MATVEC and product.attrs == (1,) and product.args[0].op is CHOLESKY:
-            normal = type(unknown.prior).__name__ == "Normal"
+            normal = type(unknown.prior) is Normal
             if normal and used is leaf and leaf.size <= _LARGEST_CORRELATED:
                 effects.append(CorrelatedVector(unknown, zero, product.args[0], False))
             continue

@@ -18,7 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.distributions.normal import Normal
+from mixwell.distributions.laplace import Laplace, Logistic
+from mixwell.distributions.normal import LogNormal, Normal
+from mixwell.distributions.student import Cauchy, StudentT
 from mixwell.graph import Node, Substitution, constant, placeholder
 from mixwell.graph.gradient import pull_back
 from mixwell.graph.interpret import Program
@@ -26,13 +28,13 @@ from mixwell.graph.scan import scan
 from mixwell.model import Factor, Unknown
 
 # The location and the scale of each family that has them.
-LOCATION_AND_SCALE = {
-    "Normal": ("mu", "sigma"),
-    "LogNormal": ("mu", "sigma"),
-    "StudentT": ("mu", "sigma"),
-    "Cauchy": ("alpha", "beta"),
-    "Laplace": ("mu", "b"),
-    "Logistic": ("mu", "s"),
+LOCATION_AND_SCALE: dict[type, tuple[str, str]] = {
+    Normal: ("mu", "sigma"),
+    LogNormal: ("mu", "sigma"),
+    StudentT: ("mu", "sigma"),
+    Cauchy: ("alpha", "beta"),
+    Laplace: ("mu", "b"),
+    Logistic: ("mu", "s"),
 }
 
 
@@ -109,8 +111,8 @@ class Effect:
     def prior(self, standardised: Node) -> Factor:
         """The density of e, which holds where the family's parameters are valid."""
         standard: Any = Normal()
-        names = LOCATION_AND_SCALE.get(type(self.unknown.prior).__name__)
-        if names and type(self.unknown.prior).__name__ != "LogNormal":
+        names = LOCATION_AND_SCALE.get(type(self.unknown.prior))
+        if names and type(self.unknown.prior) is not LogNormal:
             standard = copy.copy(self.unknown.prior)
             vars(standard).update(zip(names, (constant(0.0), constant(1.0)), strict=True))
         return Factor(self.unknown.name, standard, standardised, is_prior=True, confined=True)

@@ -14,13 +14,14 @@ from mixwell.analysis.dependence import (
     Reads,
     compact,
     into_last_axis,
-    numbered,
+    numbered_together,
     padded_axes,
     possible,
     products,
+    propagated,
     rearranged,
 )
-from mixwell.graph import Node, ancestors, constant
+from mixwell.graph import Node, constant
 from mixwell.graph import elementwise as ew
 from mixwell.graph.linalg import MATMUL, MATVEC
 from mixwell.graph.reductions import CUMSUM, SUM
@@ -107,20 +108,17 @@ class Linear:
     """
 
     def __init__(self, leaves: Sequence[Node]) -> None:
-        self.size = 0
-        self._known: dict[Node, list[Slopes]] = {}
-        for leaf in leaves:
-            reads = Reads(numbered((*leaf.shape, 1), self.size))
-            self._known[leaf] = [Slopes(reads, mw.ones((1,) * (leaf.ndim + 1)), constant(1.0))]
-            self.size += leaf.size
+        self.size = sum(leaf.size for leaf in leaves)
+        self._known = {
+            leaf: [Slopes(reads, mw.ones((1,) * (leaf.ndim + 1)), constant(1.0))]
+            for leaf, reads in numbered_together(leaves).items()
+        }
 
     def __call__(self, output: Node) -> list[Slopes]:
-        known = self._known
-        for node in ancestors([output], stop=known.__contains__):
-            if node not in known:
-                parts = [known[arg] for arg in node.args]
-                known[node] = _gathered(self._through(node, parts), node.ndim) if any(parts) else []
-        return known[output]
+        def through(node: Node, parts: list[list[Slopes]]) -> list[Slopes]:
+            return _gathered(self._through(node, parts), node.ndim)
+
+        return propagated(self._known, through, [], output)
 
     def _through(self, node: Node, parts: list[list[Slopes]]) -> list[Slopes]:
         op, args = node.op, node.args

@@ -12,8 +12,9 @@ from mixwell.analysis import qr
 from mixwell.analysis.rows import Rows, equal_rows
 from mixwell.backends.indexed import RUN, SELECTED_LENGTH
 from mixwell.distributions import Distribution
-from mixwell.distributions.counts import trials_log_mass
+from mixwell.distributions.counts import Bernoulli, Binomial, Poisson, trials_log_mass
 from mixwell.distributions.domains import positive
+from mixwell.distributions.normal import LogNormal, Normal
 from mixwell.graph import Node, constant
 from mixwell.graph.special import may_be_large
 from mixwell.model import Factor
@@ -94,28 +95,28 @@ def _normal(_: Distribution, merged: Distribution, y: np.ndarray, rows: _Merger)
 
 # The families whose rows merge even where their values differ: the parameters that must agree,
 # and the log likelihood from sufficient statistics.
-_SUFFICIENT: dict[str, tuple[tuple[str, ...], Callable[..., Node]]] = {
-    "Bernoulli": (("p",), _trials),
-    "Binomial": (("p",), _trials),
-    "Poisson": (("mu",), _poisson),
-    "Normal": (("mu", "sigma"), _normal),
+_SUFFICIENT: dict[type, tuple[tuple[str, ...], Callable[..., Node]]] = {
+    Bernoulli: (("p",), _trials),
+    Binomial: (("p",), _trials),
+    Poisson: (("mu",), _poisson),
+    Normal: (("mu", "sigma"), _normal),
 }
 
 
 def _has_statistics(factor: Factor) -> bool:
     """Huge counts are left to their own formulas, which don't cancel."""
-    distribution, name = factor.distribution, type(factor.distribution).__name__
+    distribution, family = factor.distribution, type(factor.distribution)
     if distribution is None or factor.value.value is None or factor.value.ndim != 1:
         return False
-    if name == "Binomial":
+    if family is Binomial:
         return distribution.n.value is not None and not may_be_large(distribution.n)
-    return name in _SUFFICIENT and not (name == "Poisson" and may_be_large(factor.value))
+    return family in _SUFFICIENT and not (family is Poisson and may_be_large(factor.value))
 
 
 def _merged(factor: Factor) -> Reduction | None:
     distribution: Any = factor.distribution
     if sufficient := _has_statistics(factor):
-        names, from_statistics = _SUFFICIENT[type(distribution).__name__]
+        names, from_statistics = _SUFFICIENT[type(distribution)]
         shape, expressions = factor.value.shape, [getattr(distribution, name) for name in names]
     else:
         expressions = [factor.elementwise()]
@@ -149,15 +150,10 @@ def _merged(factor: Factor) -> Reduction | None:
 
 def _factored(factor: Factor) -> Reduction | None:
     distribution: Any = factor.distribution
-    family, y = type(distribution).__name__, factor.value.value
-    if (
-        family not in ("Normal", "LogNormal")
-        or y is None
-        or y.size < FEWEST_ROWS
-        or y.size != len(y)
-    ):
+    family, y = type(distribution), factor.value.value
+    if family not in (Normal, LogNormal) or y is None or y.size < FEWEST_ROWS or y.size != len(y):
         return None
-    logarithmic = family == "LogNormal"
+    logarithmic = family is LogNormal
     y = np.log(y.ravel()) if logarithmic else y.ravel()
     if (found := qr.factored(y, distribution.mu, distribution.sigma)) is None:
         return None

@@ -1,25 +1,12 @@
 """The loop that applies a plan's kernels in turn and stores the draws."""
 
-import numpy as np
-
+from mixwell.kernels.records import record_of
 from mixwell.kernels.state import STATISTICS_OFFSET, common_at, run
 from mixwell.native import EntryPoint, assign, call, integers, record_at
 
-PLAN = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            "kernels",  # the address of each kernel's record
-            "kernel_count",
-            "recorder",  # the `entry` of a function (row, values, _, generator); 0 stores the values
-            "row_size",
-            "thin",
-            "warmed_up",
-            "completed",  # counts transitions, for the progress display
-        )
-    ],
-    align=True,
-)
+# `kernels` points to the address of each kernel's record. `recorder` is the `entry` of a function
+# (row, values, _, generator), or 0 to store the values. `completed` counts transitions.
+PLAN = record_of("kernels kernel_count recorder row_size thin warmed_up completed")
 _plan_at = record_at(PLAN)
 
 

@@ -12,6 +12,7 @@ from mixwell.backends.calls import raise_pending
 from mixwell.errors import IndexRangeError, SamplingError
 from mixwell.graph import evaluate
 from mixwell.kernels import driver, random, warmup
+from mixwell.kernels.records import Record
 from mixwell.kernels.state import ABORTED, BAD_INDEX, CALLBACK_FAILED, State
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.recorder import DrawingRecorder
@@ -46,16 +47,12 @@ class Chain:
         self._errors: list[BaseException] = []
         self._callbacks: list[Any] = []
         self.kernels = [self._linked_state(update) for update in plan.updates]
-        self._addresses = np.array([state.record.ctypes.data for state in self.kernels])
-        self._record = np.zeros(1, driver.PLAN)
-        self._record[0] = (
-            self._addresses.ctypes.data,
-            len(self.kernels),
-            _address(plan.recorder),
-            sum(node.size for node in plan.outputs.values()),
-            schedule.thin,
-            False,
-            0,
+        self._record = Record(
+            driver.PLAN,
+            kernels=np.array([state.record.ctypes.data for state in self.kernels]),
+            kernel_count=len(self.kernels),
+            recorder=_address(plan.recorder),
+            row_size=sum(node.size for node in plan.outputs.values()),
         )
 
     def _linked_state(self, update: Any) -> State:
@@ -83,7 +80,7 @@ class Chain:
     @property
     def completed(self) -> int:
         """Transitions so far, which goes up while `advance` runs."""
-        return int(self._record["completed"][0])
+        return self._record["completed"]
 
     @property
     def expected(self) -> int:
@@ -113,7 +110,7 @@ class Chain:
         """Make at most `count` transitions, and return how many. Draw d goes to row d - `first`."""
         before = self.completed
         if not self.warmed_up and (left := self._warm_up_left()) > 0:
-            driver.advance(self._record, min(count, left), 0, 0)
+            driver.advance(self._record.address, min(count, left), 0, 0)
         else:
             if not self.warmed_up:
                 self.warmed_up, self.tuned = True, self.completed
@@ -123,14 +120,14 @@ class Chain:
 
     def _draw(self, count: int, rows: np.ndarray, statistics: np.ndarray) -> None:
         """A call may end between two draws, so that heavy thinning can't make it long."""
-        thin, self._record["warmed_up"] = self.schedule.thin, True
+        thin = self.schedule.thin
         to_next = self.tuned + (self.drawn + 1) * thin - self.completed
+        self._record.set(thin=to_next, warmed_up=True)
         if count < to_next:
-            driver.advance(self._record, count, 0, 0)
+            driver.advance(self._record.address, count, 0, 0)
         else:
-            self._record["thin"] = to_next
             wanted = min(count // thin if to_next == thin else 1, len(rows))
-            self.drawn += driver.advance(self._record, wanted, rows, statistics)
+            self.drawn += driver.advance(self._record.address, wanted, rows, statistics)
 
     def raise_failure(self) -> None:
         """Raise whatever has stopped a kernel, unless it was told to stop."""
@@ -159,7 +156,8 @@ class Chain:
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         """Go on from the snapshot of a chain with the same plan and schedule."""
         self.values[:], self.generator[:] = saved["values"], saved["generator"]
-        self._record["completed"], self.drawn, self.tuned, warmed_up = saved["counts"].tolist()
+        completed, self.drawn, self.tuned, warmed_up = saved["counts"].tolist()
+        self._record.set(completed=completed)
         self.warmed_up = bool(warmed_up)
         for number, state in enumerate(self.kernels):
             prefix = f"{number}."
