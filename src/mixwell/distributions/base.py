@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
 from math import inf, nan
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -59,9 +59,9 @@ class Distribution:
                 raise TypeError(f"{type(self).__name__} needs its parameter {name!r}")
             setattr(self, name, value if isinstance(value, Distribution) else as_node(value))
 
-    def __getattr__(self, name: str) -> Any:
-        """Parameters are attributes that `__init__` sets by name."""
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+    if TYPE_CHECKING:
+        # Parameters are attributes that `__init__` sets by name.
+        def __getattr__(self, name: str) -> Any: ...
 
     @classmethod
     def dist(cls, *args: Any, shape: Any = None, size: Any = None, **kwargs: Any) -> Self:
@@ -231,17 +231,17 @@ class Distribution:
         try:
             self.natural_shape  # noqa: B018
         except ModelError:
-            shapes = ", ".join(f"{name} {_lengths(x.shape)}" for name, x in self.parameters())
+            shapes = ", ".join(f"{name} {declared_shape(x.shape)}" for name, x in self.parameters())
             raise ModelError(f"the shapes of the parameters don't fit together: {shapes}") from None
         for words, holds in self.relations().items():
             if holds.value is not None and not holds.value.all():
                 raise ModelError(f"{type(self).__name__} needs {words}")
         if self.declared_shape is not None:
-            self.check_fits(_lengths(self.declared_shape), "the declared shape is")
+            self.check_fits(declared_shape(self.declared_shape), "the declared shape is")
 
     def check_fits(self, shape: tuple[int, ...], what: str) -> None:
         """Parameters may be stretched to fit a value, but a value is never stretched to fit them."""
-        natural, event = _lengths(self.natural_shape), len(self.event_shape)
+        natural, event = declared_shape(self.natural_shape), len(self.event_shape)
         pairs = list(zip(natural[::-1], shape[::-1], strict=False))
         if len(natural) > len(shape) or any(
             own != n and (own != 1 or axis < event) for axis, (own, n) in enumerate(pairs)
@@ -365,10 +365,6 @@ def _each_member(domain: Domain, x: Node) -> Node:
     return _all_along(domain.contains(x), domain.ndim)
 
 
-def _lengths(shape: tuple[Any, ...]) -> tuple[int, ...]:
-    return declared_shape([as_node(n) for n in shape])
-
-
 @cache
 def _signature(constructor: Callable[..., None]) -> inspect.Signature:
     return inspect.Signature(list(inspect.signature(constructor).parameters.values())[1:])
@@ -433,22 +429,22 @@ def nested(distribution: Any, name: str, axes: int = 0) -> Distribution:
 
 
 def logp(distribution: Distribution, value: Any) -> Node:
-    """The log density of a distribution from `.dist(...)` at a value, as an expression."""
+    """The log density at `value` of a `distribution` from `.dist(...)`, as an expression."""
     return _require_distribution(distribution).logp(value)
 
 
 def logcdf(distribution: Distribution, value: Any) -> Node:
-    """The logarithm of the distribution function, as an expression."""
+    """The log probability that `distribution` gives `value` or less, as an expression."""
     return _require_distribution(distribution).logcdf(value)
 
 
 def logccdf(distribution: Distribution, value: Any) -> Node:
-    """The logarithm of the probability of exceeding a value, as an expression."""
+    """The log probability that `distribution` exceeds `value`, as an expression."""
     return _require_distribution(distribution).logccdf(value)
 
 
 def icdf(distribution: Distribution, value: Any) -> Node:
-    """The quantile of a distribution at the probability `value`, as an expression."""
+    """The quantile of `distribution` at the probability `value`, as an expression."""
     return _require_distribution(distribution).icdf(value)
 
 

@@ -21,6 +21,7 @@ from mixwell.distributions.domains import (
 from mixwell.distributions.restricted import Truncated
 from mixwell.errors import ModelError
 from mixwell.graph import Node
+from mixwell.graph.node import declared_shape
 from mixwell.graph.special import log_gamma_ratio
 from mixwell.graph.triangles import packed_diagonal
 
@@ -142,7 +143,7 @@ class LKJCholeskyCov(Distribution):
         scales = nested(sd_dist, "sd_dist")
         if scales.event_shape or scales.is_discrete:
             raise ModelError("sd_dist must be a continuous distribution of single numbers")
-        if (lengths := mw.zeros(scales.shape).lengths)[-1:] not in ((), (1,), (self.n,)):
+        if (lengths := declared_shape(scales.shape))[-1:] not in ((), (1,), (self.n,)):
             raise ModelError(f"sd_dist is shaped {lengths}, but n is {self.n}")
         if scales.support.lower is None:
             scales = Truncated(scales, lower=0.0)

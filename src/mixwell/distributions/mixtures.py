@@ -21,6 +21,7 @@ from mixwell.distributions.domains import (
 from mixwell.distributions.normal import Normal
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node
+from mixwell.graph.node import declared_shape
 
 # Up to this many components are written out one by one, and so share one pass over the data.
 FEW = 3
@@ -44,7 +45,7 @@ class Mixture(Distribution):
                 )
         else:
             parts = {"stacked": nested(comp_dists, "comp_dists", axes=1)}
-            found = mw.zeros(parts["stacked"].batch_shape or 1).lengths[-1]
+            found = declared_shape(parts["stacked"].batch_shape or (1,))[-1]
         if found != k and (found != 1 or "stacked" not in parts):
             raise ModelError(f"there are {k} weights, but {found} components")
         domain = distribution_vector if "stacked" in parts else one_distribution

@@ -40,9 +40,8 @@ class _Restricted(Distribution):
 
     def _limits(self) -> tuple[Node, Node]:
         own = self.base.support
-        return _tighter(self.lower, own.lower, mw.maximum), _tighter(
-            self.upper, own.upper, mw.minimum
-        )
+        lower = _tighter(self.lower, own.lower, mw.maximum)
+        return lower, _tighter(self.upper, own.upper, mw.minimum)
 
     @property
     def support(self) -> Domain:

@@ -25,6 +25,7 @@ from mixwell.distributions.multivariate import MvNormal, MvStudentT
 from mixwell.distributions.normal import Normal, normal_log_density, scale_from
 from mixwell.errors import ModelError
 from mixwell.graph import Node, as_node, placeholder
+from mixwell.graph.node import declared_shape
 from mixwell.graph.scan import scan
 from mixwell.graph.shapes import common_shape
 
@@ -230,7 +231,7 @@ class AR(_Series):
         first = _first(init_dist)
         if not first.event_shape:
             first = _first(first, axes=1)
-        if (lengths := mw.zeros(first.shape).lengths)[-1:] not in ((), (1,), (self.order,)):
+        if (lengths := declared_shape(first.shape))[-1:] not in ((), (1,), (self.order,)):
             raise ModelError(f"init_dist is shaped {lengths}, but there are {self.order} lags")
         self.params = {
             "rho": real_vector,

@@ -241,15 +241,15 @@ def _no_value(node: Node, *_: np.ndarray) -> np.ndarray:
     )
 
 
-def as_lengths(lengths: Sequence[Node]) -> Shape:
-    """Today's values of scalar expressions that give a shape."""
-    shape = [node.value if node.value is not None else node.eval() for node in lengths]
+def as_lengths(lengths: Sequence[Any]) -> Shape:
+    """Today's values of the numbers or scalar expressions that give a shape."""
+    shape = [x.value if x.value is not None else x.eval() for x in map(as_node, lengths)]
     if any(n.ndim or not float(n).is_integer() for n in shape):
         raise ModelError(f"a shape is made of whole numbers, got {[n.tolist() for n in shape]}")
     return tuple(map(int, shape))
 
 
-def declared_shape(lengths: Sequence[Node]) -> Shape:
+def declared_shape(lengths: Sequence[Any]) -> Shape:
     shape = as_lengths(lengths)
     if any(n < 0 for n in shape):
         raise ModelError(f"a shape can't hold a negative length, got {shape}")
