@@ -95,7 +95,7 @@ def both(m, x, y):
 PROGRAMS = {
     "defer_broadcasting": [
         lambda m, x, y, c: m.sin(m.broadcast_to(x, (2, *(x + y).shape))) * y,
-        lambda m, x, y, c: m.where(m.broadcast_to(x, (2, *(x + y).shape)) > c, x, y),
+        lambda m, x, y, c: m.where(m.broadcast_to(x, (2, *(x + y + c).shape)) > c, x, y),
     ],
     "log_of_exponential": [
         lambda m, x, y, c: m.log(m.exp(x)),

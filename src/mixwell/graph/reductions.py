@@ -17,6 +17,7 @@ from mixwell.graph.shapes import (
     as_axes,
     as_axis,
     broadcast_to,
+    concatenate,
     expand_dims,
     moveaxis,
     ones,
@@ -177,13 +178,20 @@ def cumprod(x: Any, axis: int | None = None) -> Node:
 
 
 def prod(x: Any, axis: Axes = None, keepdims: bool = False) -> Node:
-    """A running product, whose gradient is right where an element is zero."""
+    """By plain multiplications, whose gradient is right where an element is zero."""
     x = as_node(x)
     axes = as_axes(axis, x.ndim)
     kept = [a for a in range(x.ndim) if a not in axes]
     shape = [x.shape[a] for a in kept]
     factors = reshape(transpose(x, [*axes, *kept]), (_count(x, axes), *shape))
-    result = cumprod(factors, 0)[-1] if factors.lengths[0] else ones(shape)
+    if factors.resizable:
+        result = cumprod(concatenate([ones((1, *shape)), factors]), 0)[-1]
+    else:
+        # In halves, since analysis can't see which elements a scan reads.
+        result = ones(shape)
+        while length := factors.lengths[0]:
+            result = result * factors[-1] if length % 2 else result
+            factors = factors[: length // 2] * factors[length // 2 : length - length % 2]
     return expand_dims(result, axes) if keepdims else result
 
 
