@@ -79,14 +79,16 @@ def test_a_run_prints_the_same_whether_or_not_it_makes_a_trace(mixwell):
 
 
 def test_a_checkpoint_is_summarised_as_its_run_was(mixwell):
-    printed = mixwell(f"{RUN} --checkpoint saved --until-ess 3000 --monitor theta --json").stdout
+    printed = mixwell(f"{RUN} --checkpoint saved --until-ess 3000 --json").stdout
     assert min(row["ess_bulk"] for row in json.loads(printed).values()) >= 3000
     assert mixwell("summary saved --json").stdout == printed
 
 
 @pytest.mark.parametrize("step", ["nuts", "gibbs", "metropolis", "slice", "tempering"])
 def test_each_kernel(mixwell, step):
-    row = json.loads(mixwell(f"{RUN} --step {step} --draws 3000 --json").stdout)["theta[1]"]
+    result = mixwell(f"{RUN} --step {step} --draws 3000 --explain --json")
+    row = json.loads(result.stdout)["theta[1]"]
+    assert "theta" in result.stderr
     assert abs(row["mean"] - 3 / 12) < 5 * row["mcse_mean"]
 
 

@@ -1,6 +1,8 @@
 """The commands that take a model: `run`, `evidence` and `jags`."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,7 @@ def _model_and_data(command: Any) -> Any:
 @click.option("--max-seconds", type=float, metavar="S", help="Stop after this long.")
 @click.option("--checkpoint", metavar="DIR", help="Save the run there. The same command resumes.")
 @click.option("--device", default="cpu", metavar="NAME", help="Or gpu, or jax.")
+@click.option("--explain", is_flag=True, help="First print the rewrites and the kernels.")
 @click.option("--dic", is_flag=True, help="Record a BUGS model's deviance, and print the DIC.")
 @click.option("--out", type=OUTPUT, help="Save the trace as netCDF.")
 @click.option("--report", type=OUTPUT, help="Write an HTML page with a verdict and plots.")
@@ -72,6 +75,7 @@ def run(
     initvals: tuple[Path, ...],
     step: str | None,
     disable: list[str] | None,
+    explain: bool,
     dic: bool,
     out: Path | None,
     report: Path | None,
@@ -106,13 +110,16 @@ def run(
     depth = settings["max_treedepth"]
     own = {"max_treedepth": depth} if step == "nuts" and depth else {}
     kernel = getattr(pm, _STEPS[step])(**own) if step else None
-    fitted = sample_arrays(model=file.model, step=kernel, disable=disable or (), **settings)
+    method = {"model": file.model, "step": kernel, "disable": disable or ()}
+    if explain:
+        with redirect_stdout(sys.stderr):
+            pm.explain(**method)
+    fitted = sample_arrays(**method, **settings)
 
     if file.is_bugs and not (out or report or settings["checkpoint"]):
         table = Table.of_bugs_arrays(fitted.draws, hdi_prob)
     else:
         trace = fitted.trace()
-        trace.posterior.attrs.update({"language": "BUGS"} if file.is_bugs else {})
         if out:
             trace.save(out)
         table = Table.of_trace(trace, None, hdi_prob)

@@ -12,8 +12,10 @@ from mixwell.cli.fits import run
 INTERRUPTED = 130
 # What a shell user does in place of each piece of Python.
 _PHRASES: dict[str, Any] = {
-    r"pm\.traceplot": "the trace plots, which --report draws",
+    r"pm\.traceplot": "the report's trace plots",
     r", and look at pm\.plot_ladder": "",
+    r"pm\.explain\(\)": "`explain`",
+    r"only pm\.load": "only `mixwell summary` and `mixwell report`",
     r"pm\.summary": "The summary",
     r"(step=)?pm\.ParallelTempering(\(\))?": "--step tempering",
     r" of pm\.NUTS": "",

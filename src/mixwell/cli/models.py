@@ -8,8 +8,6 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mixwell.api.bugs import from_bugs
 from mixwell.datafiles import entries_of
 from mixwell.datafiles.entries import NamedData
@@ -36,24 +34,13 @@ def _read_python(path: Path, data: dict[str, Any]) -> Model:
         raise ModelError(f"{path}{''.join(lines[-1:])}: {kind}{error}") from error
 
 
-def _read_bugs(path: Path, data: list[Path], seed: int | None) -> Any:
-    """The model, with its arrays labelled from 1 in traces and in warnings."""
-    model: Any = from_bugs(path, data, random_seed=seed)
-    for name, cells in model.defined_cells.items():
-        if name in model.outputs and model.outputs[name].shape == cells.shape:
-            dims = {f"{name}_dim_{axis}": np.arange(1, n + 1) for axis, n in enumerate(cells.shape)}
-            model.coords.update(dims)
-            model.dims[name] = tuple(dims)
-    return model
-
-
 class ModelFile:
     """A BUGS file, or a Python file that defines `model(data)`, built on data from files."""
 
     def __init__(self, path: Path, data: list[Path], seed: int | None) -> None:
         self.is_bugs = path.suffix.lower() != ".py"
         self.model: Any = (
-            _read_bugs(path, data, seed)
+            from_bugs(path, data, random_seed=seed)
             if self.is_bugs
             else _read_python(path, NamedData(entries_of(data)))
         )
@@ -72,8 +59,8 @@ class ModelFile:
                     f"--monitor takes whole variables that aren't data, and {name!r} is not one. "
                     + suggestion(name.partition("[")[0], arrays)
                 )
-        names = asked or [name for name in model.default_var_names if name in arrays]
-        return list(dict.fromkeys(names + ["deviance"] * deviance))
+        names = asked or model.default_var_names
+        return list(dict.fromkeys([*names, *["deviance"] * deviance]))
 
     def starts(self, files: Sequence[Path], chains: int) -> Any:
         """The `initvals` that some files give."""
