@@ -30,7 +30,7 @@ def test_signatures_are_current():
     assert dict(CALLS) == {name: signature(name) for name, _ in CALLS}
 
 
-@pytest.mark.parametrize("module", [pm], ids=["pm"])
+@pytest.mark.parametrize("module", [pm, pm.math], ids=["pm", "math"])
 def test_no_name_is_missing(module):
     assert not set(module.__all__) - set(re.findall(r"`(?:pm\.)?(\w+)", PAGE))
 
