@@ -1,6 +1,6 @@
 """Effective draws a second on models with discrete unknowns, against PyMC's default sampler.
 
-    python benchmarks/discrete.py [mixwell | pymc | scaling] [MODEL ...]
+    python benchmarks/discrete.py [mixwell | pymc] [MODEL ...]
 
 Run `pymc` with an interpreter that has it. Times are of whole calls, compiling included, after a
 small fit has loaded the library. The ESS is the least, bulk or tail, over the listed variables.
@@ -68,19 +68,11 @@ def main(mode="mixwell", *names):
     for build in models:
         if mode != "pymc" or build is models[0]:
             measure(pm, change_point if mode == "pymc" else build, 0, n=20)
-        for size in (
-            [{"n": 10_000}, {"n": 100_000}][: 1 + (build is not hidden_markov)]
-            if mode == "scaling"
-            else [{}]
-        ):
-            runs = [
-                measure(pm, build, seed, **size) for seed in range(3 if mode == "mixwell" else 1)
-            ]
-            seconds, ess = sorted(runs, key=lambda run: run[1] / run[0])[len(runs) // 2]
-            print(
-                f"{build.__name__} {size or ''}: {seconds:.3f} s, ESS {ess:.0f}, {ess / seconds:.0f}/s",
-                flush=True,
-            )
+        runs = [measure(pm, build, seed) for seed in range(3 if mode == "mixwell" else 1)]
+        seconds, ess = sorted(runs, key=lambda run: run[1] / run[0])[len(runs) // 2]
+        print(
+            f"{build.__name__}: {seconds:.3f} s, ESS {ess:.0f}, {ess / seconds:.0f}/s", flush=True
+        )
 
 
 if __name__ == "__main__":

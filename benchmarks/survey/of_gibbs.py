@@ -129,7 +129,7 @@ LEVELS = """for (i in 1:n) { y[i] ~ dnorm(mu[z[i]], tau) }
     for (j in 1:3) { mu[j] ~ dnorm(centre[j], 4) }
     tau ~ dgamma(2, 2)
 """
-MIXTURE = LEVELS + "for (i in 1:n) { z[i] ~ dcat(w) }; w ~ ddirch(ones)"
+MIXTURE = LEVELS + "for (i in 1:n) { z[i] ~ dcat(w) }\n w ~ ddirch(ones)"
 MARKOV = LEVELS + """z[1] ~ dcat(ones); for (i in 2:n) { z[i] ~ dcat(w[z[i-1],]) }
     for (j in 1:3) { w[j,1:3] ~ ddirch(ones) }"""  # fmt: skip
 LABELS = (100, 400, 2000), "labels", levels, "mu tau w"
@@ -158,7 +158,7 @@ CHANGE = """for (i in 1:n) { y[i] ~ dpois(ifelse(i <= k, early, late)); even[i] 
     k ~ dcat(even); early ~ dgamma(1, 0.1); late ~ dgamma(1, 0.1)"""
 
 
-@declare("sample: change point", (100, 200, 400), "steps", accidents, "k early late", CHANGE)
+@declare("sample: change point", (100, 1000, 5000), "steps", accidents, "k early late", CHANGE)
 def change_point(pm, n, y):
     early, late = pm.Gamma("early", 1, 0.1), pm.Gamma("late", 1, 0.1)
     before = np.arange(n) < pm.DiscreteUniform("k", 1, n)

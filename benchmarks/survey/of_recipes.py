@@ -101,13 +101,13 @@ def clusters(rng, n):
 
 
 def in_bugs(rng, n):
-    """With `GaussianMixture`'s default prior, and the true labels to start from."""
+    """JAGS has no sampler for the default prior unless the means are independent of the precisions."""
     X = clusters(rng, n)
     text = """for (i in 1:n) { z[i] ~ dcat(w); X[i,1:2] ~ dmnorm(means[z[i],], T[,,z[i]]) }
-        for (j in 1:3) { T[1:2,1:2,j] ~ dwish(S, 4); means[j,1:2] ~ dmnorm(m, 0.05 * T[,,j]) }
+        for (j in 1:3) { T[1:2,1:2,j] ~ dwish(S, 4); means[j,1:2] ~ dmnorm(m, 0.05 * inverse(S)) }
         w ~ ddirch(ones); largest <- max(w)"""
     data = {"n": n, "X": X, "m": X.mean(0), "S": np.diag(X.var(0) / 16), "ones": np.ones(3)}
-    return text, data, "largest", {"z": 1 + (X[:, 0] > 3) + 2 * ((X[:, 0] <= 3) & (X[:, 1] > 3))}
+    return text, data, "largest", {"z": np.where(X[:, 0] > 3, 2, np.where(X[:, 1] > 3, 3, 1))}
 
 
 def mixture(name, k, collapsed, sizes):

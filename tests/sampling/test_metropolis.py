@@ -71,6 +71,18 @@ def test_independence_and_mixture_proposals(proposal):
     assert_sd(trace.posterior["x"], 0.75**0.5)
 
 
+def test_draws_that_a_proposal_has_in_stock_survive_a_checkpoint(tmp_path):
+    options = QUIET | {"tune": 10, "chains": 2, "compute_convergence_checks": False}
+    with pm.Model():
+        pm.Gamma("x", 3, 2, shape=2)
+        step = pm.Metropolis(proposal=[pm.Exponential.dist(0.4), pm.Gamma.dist(2, 1)])
+        whole = pm.sample(700, step, **options)
+        pm.sample(100, step, checkpoint=tmp_path / "run", **options)
+        assert (
+            pm.sample(700, step, checkpoint=tmp_path / "run", **options)["x"] == whole["x"]
+        ).all()
+
+
 @pytest.mark.parametrize(
     ("proposal", "words"),
     [

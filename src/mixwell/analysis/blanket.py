@@ -6,7 +6,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 import numpy as np
@@ -56,6 +56,12 @@ def _counts_failures(node: Node) -> bool:
     return node.op is SUM and node.args[0].op is ew.logical_not
 
 
+def _part(whole: Term, arg: Node, factor: Node | None = None) -> Term:
+    """An argument of the term, which counts once for each element that it is broadcast to."""
+    weight = whole.weight if factor is None else whole.weight * factor
+    return Term(arg, weight * copies if (copies := whole.value.size // arg.size) > 1 else weight)
+
+
 def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term]:
     """Take the sums and conjunctions apart that `depends` holds for, to show what each part reads."""
     pending = list(terms)[::-1]
@@ -65,12 +71,7 @@ def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term
         node, weight = term.value, term.weight
         op, args = node.op, node.args
 
-        def part(
-            arg: Node, factor: Node | float = 1.0, whole: Node = node, weight: Node = weight
-        ) -> Term:
-            factor = factor * max(whole.size // arg.size, 1)
-            return Term(arg, weight * factor)
-
+        part = partial(_part, term)
         if not depends(node) or len(parts) > 100_000:
             parts.append(term)
         elif term.is_test:
@@ -83,9 +84,9 @@ def split(terms: Iterable[Term], depends: Callable[[Node], object]) -> list[Term
             else:
                 parts.append(term)
         elif op is ew.add or op is ew.subtract:
-            pending += [part(args[1], 1.0 if op is ew.add else -1.0), part(args[0])]
+            pending += [part(args[1], None if op is ew.add else -ONE), part(args[0])]
         elif op in (SUM, BROADCAST, RESHAPE, ew.negative):
-            pending.append(part(args[0], -1.0 if op is ew.negative else 1.0))
+            pending.append(part(args[0], -ONE if op is ew.negative else None))
         elif op is ew.multiply and (fixed := [a for a in args if a.size == 1 and not depends(a)]):
             pending.append(part(args[args[0] is fixed[0]], fixed[0].reshape(())))
         elif op is ew.divide and args[1].size == 1 and not depends(args[1]):

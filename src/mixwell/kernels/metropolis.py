@@ -10,7 +10,7 @@ from mixwell.native import EntryPoint, call, copy, doubles, record_at, routine, 
 STATISTICS = {"lp": float, "acceptance_rate": float}
 RECORD = record_type(
     list(STATISTICS),
-    integers="scale discrete proposal seed iteration window_end mean factor pilot learnt",
+    integers="scale discrete proposal seed stock iteration window_end mean factor pilot learnt",
     numbers="stretch",
 )
 _record_of = record_at(RECORD)

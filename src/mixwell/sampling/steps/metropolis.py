@@ -3,62 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mixwell.distributions import Distribution
 from mixwell.errors import ModelError
 from mixwell.kernels import metropolis
 from mixwell.kernels.state import CALLBACK_FAILED, State
 from mixwell.model import Unknown
-from mixwell.model.plain import drawable, draws_of, log_density_function
 from mixwell.native import padded
 from mixwell.sampling.steps.base import Step, Update, Variables
-
-Proposal = Callable[[np.random.Generator, Any], tuple[Any, float]]
-
-
-def _is_distribution(proposal: Any) -> bool:
-    return isinstance(proposal, Distribution) or hasattr(proposal, "rvs")
-
-
-def _weighted_proposals(proposal: Any) -> tuple[np.ndarray, list[Any]]:
-    """The cumulative probabilities of a mixture's parts, and the parts."""
-    listed = proposal if isinstance(proposal, list | tuple) else [proposal]
-    pairs = [item if isinstance(item, tuple) and len(item) == 2 else (1, item) for item in listed]
-    if not pairs or not all(callable(part) or _is_distribution(part) for _, part in pairs):
-        raise TypeError(
-            "proposal must be a function of (rng, x), a distribution, or a list of such or of "
-            f"(weight, proposal) pairs; got {proposal!r}"
-        )
-    weights = np.array([weight for weight, _ in pairs], float)
-    if not ((weights > 0) & np.isfinite(weights)).all():
-        raise ValueError(f"the weights of proposals must be positive, got {weights.tolist()}")
-    parts = [drawable(part, "proposal") if _is_distribution(part) else part for _, part in pairs]
-    return weights.cumsum()[:-1] / weights.sum(), parts
-
-
-def _independent(distribution: Distribution, unknowns: Sequence[Unknown]) -> Proposal:
-    """Proposes a draw from the distribution, wherever the chain is."""
-    if len(unknowns) > 1:
-        raise ModelError(
-            "a distribution can be the proposal of one variable only, but this step moves "
-            + ", ".join(repr(unknown.name) for unknown in unknowns)
-        )
-    (unknown,), shape = unknowns, unknowns[0].node.shape
-    if distribution.is_discrete != unknown.is_discrete:
-        raise ModelError(f"{unknown.name!r} and its proposal must both be discrete, or neither")
-    log_density = log_density_function(distribution, shape, role="proposal")
-
-    def propose(rng: np.random.Generator, x: Any) -> tuple[Any, float]:
-        new = draws_of(distribution, rng, 1, shape)[0]
-        back, forth = log_density(np.stack([x, new]))
-        return new, back - forth
-
-    return propose
+from mixwell.sampling.steps.proposals import Proposer, weighted_proposals
 
 
 class Metropolis(Step):
@@ -85,7 +41,7 @@ class Metropolis(Step):
     ) -> None:
         super().__init__(vars, unknown)
         if proposal is not None:
-            _weighted_proposals(proposal)
+            weighted_proposals(proposal)
         self.proposal, self.tune, self.calls_python = proposal, tune, proposal is not None
         self.entry = metropolis.hastings if self.calls_python else metropolis.random_walk
         self.scaling = np.ravel(1.0 if scaling is None else scaling).astype(float)
@@ -111,43 +67,12 @@ class Metropolis(Step):
     def callback(self, update: Update, state: State, errors: list[BaseException]) -> Any:
         if self.proposal is None:
             return None
-        block, bits = update.block, np.random.SFC64(0)
-        thresholds, given = _weighted_proposals(self.proposal)
-        proposals = [p if callable(p) else _independent(p, block.unknowns) for p in given]
-        rng, seeded = np.random.Generator(bits), bits.state
-        seeded["state"] = {"state": state.seed.view(np.uint64)}
-        parts = {
-            unknown.name: (unknown, slice(offset, offset + node.size))
-            for unknown, (node, offset) in zip(block.unknowns, block.slots, strict=True)
-        }
-        only = next(iter(parts)) if len(parts) == 1 else None
+        proposer = Proposer(self.proposal, update.block, state)
 
         def propose(_: int) -> int:
             # ctypes would swallow an exception, so it travels by the status.
             try:
-                bits.state = seeded
-                x = {
-                    name: state.position[span].reshape(u.node.shape).astype(u.node.dtype)[()]
-                    for name, (u, span) in parts.items()
-                }
-                choice = thresholds.searchsorted(rng.random()) if thresholds.size else 0
-                result = proposals[choice](rng, x[only] if only else x)
-                if (
-                    not isinstance(result, tuple | list)
-                    or len(result) != 2
-                    or np.size(result[1]) != 1
-                ):
-                    raise TypeError(
-                        "a proposal returns (x_new, log q(x | x_new) - log q(x_new | x)), the "
-                        f"second being one number, and 0 if it is symmetric; got {result!r}"
-                    )
-                new, log_ratio = result
-                for name, (unknown, span) in parts.items():
-                    value = unknown.checked_value(new if only else new[name]).ravel()
-                    if unknown.is_discrete and (value != np.floor(value)).any():
-                        raise ModelError(f"{name!r} is discrete, but the proposal gave {value}")
-                    state.proposal[span] = value
-                state.proposal[-1:] = np.ravel(log_ratio)
+                proposer()
             except BaseException as error:
                 errors.append(error)
                 return CALLBACK_FAILED
