@@ -8,6 +8,8 @@ import numpy as np
 from jobs import Job
 
 DRAWS = 1000
+QUIET = {"random_seed": 1, "progressbar": False}
+SCRATCH = tempfile.TemporaryDirectory()
 
 
 def counts_with_effects(rng, n):
@@ -119,17 +121,37 @@ def m_array(rng, n):
     return text, {"n": n, "m": m}, "phi p", {}
 
 
+def open_population(rng, n):
+    born, times = rng.integers(0, 6, n)[:, None], np.arange(6)
+    alive = (times >= born) & (times < born + rng.geometric(0.3, (n, 1)))
+    y = alive & (rng.random((n, 6)) < 0.6) & (rng.random((n, 1)) < 0.7)
+    text = """for (i in 1:n) { z[i,1] ~ dbern(g[1])
+            for (t in 2:6) { z[i,t] ~ dbern(phi * z[i,t-1] + g[t] * prod(1 - z[i, 1:(t-1)])) }
+            for (t in 1:6) { y[i,t] ~ dbern(p * z[i,t]) } }
+        for (t in 1:6) { g[t] ~ dunif(0, 1) }
+        phi ~ dunif(0, 1); p ~ dunif(0, 1)"""
+    return text, {"n": n, "y": y}, "phi p g", {"z": np.ones((n, 6))}
+
+
+def replicates(rng, n):
+    text, data, *_ = counts_with_effects(rng, n)
+    text += "\nfor (i in 1:n) { again[i] ~ dpois(m[i]) }\nworse <- step(max(again) - max(y))"
+    return text, data, "b s worse", {}
+
+
 MODELS = {
-    counts_with_effects: ((100, 2000, 10_000), "rows"),
-    censored_lifetimes: ((100, 2000, 10_000), "rows"),
-    local_level: ((100, 400, 2000), "steps"),
-    garch: ((200, 1000, 5000), "steps"),
-    capture_recapture: ((50, 400, 2000), "animals"),
+    counts_with_effects: ((100, 1000, 5000), "rows"),
+    replicates: ((100, 600, 3000), "rows"),
+    censored_lifetimes: ((100, 1000, 5000), "rows"),
+    local_level: ((100, 250, 1000), "steps"),
+    garch: ((100, 400, 1500), "steps"),
+    capture_recapture: ((50, 300, 1500), "animals"),
+    open_population: ((30, 75, 300), "animals"),
     repeated_counts: ((30, 100, 500), "sites"),
     looped_network: ((20, 200, 1000), "nodes"),
     scalar_network: ((10, 40, 200), "nodes"),
     scalar_paths: ((10, 40, 200), "nodes"),
-    m_array: ((6, 14, 30), "years"),
+    m_array: ((6, 15, 30), "years"),
 }
 
 
@@ -141,65 +163,117 @@ def r_dump(values):
     return "".join(f"{name} <- {text(np.asarray(x, float))}\n" for name, x in values.items())
 
 
-def files(make, size):
+def files(make, size, without=()):
+    """A folder with the model, its data and each chain's start; and the names to monitor."""
     text, data, monitored, start = make(np.random.default_rng(1), size)
-    folder = Path(tempfile.mkdtemp())
-    for name, contents in (
-        ("m", f"model {{ {text} }}"),
-        ("d", r_dump(data)),
-        ("i", r_dump(start) + '".RNG.name" <- "base::Mersenne-Twister"\n'),
-    ):
-        (folder / name).write_text(contents)
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    (folder / "model").write_text(f"model {{ {text} }}")
+    (folder / "data").write_text(r_dump({k: x for k, x in data.items() if k not in without}))
+    for chain in range(4):
+        seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {chain + 1}\n'
+        (folder / f"start{chain}").write_text(r_dump(start) + seed)
     return folder, monitored.split()
 
 
-def jags(folder, commands, processes=2):
+def jags(folder, names, warm_up=500, draws=DRAWS, processes=2):
     for k in range(processes):
-        head = (
-            'load glm\nmodel in "m"\ndata in "d"\ncompile, nchains(2)\ninits in "i"\ninitialize\n'
-        )
-        (folder / f"s{k}").write_text(head + commands.replace("STEM", f"c{k}"))
+        lines = [
+            "load glm",
+            "load dic",
+            'model in "model"',
+            'data in "data"',
+            "compile, nchains(2)",
+        ]
+        lines += [f"inits in start{2 * k + i}, chain({i + 1})" for i in range(2)]
+        lines += ["initialize", f"update {warm_up}", *[f"monitor {name}" for name in names]]
+        lines += [f"update {draws}", f"coda *, stem(c{k})"] * bool(names)
+        (folder / f"script{k}").write_text("\n".join(lines) + "\n")
 
     def run():
-        jobs = [["jags", f"s{k}"] for k in range(processes)]
+        jobs = [["jags", f"script{k}"] for k in range(processes)]
         started = [subprocess.Popen(job, cwd=folder, stdout=subprocess.DEVNULL) for job in jobs]
-        assert not any(process.wait() for process in started)
+        assert not any([process.wait() for process in started])
 
     return run
 
 
 def coda_ess(folder):
-    import arviz
+    from arviz_stats.base import array_stats
 
     chains = [np.loadtxt(f)[:, 1].reshape(-1, DRAWS) for f in sorted(folder.glob("c?chain*"))]
-    return np.nanmin([arviz.ess(x) for x in np.stack(chains, 1)])
+    return np.nanmin(array_stats.ess(np.stack(chains, 1)))
 
 
-def declare(make, sizes, unit):
-    job = Job(f"sample: {make.__name__.replace('_', ' ')}", "BUGS", sizes, unit)
+def declare(name, sizes, unit, make, ours, theirs=None, **changes):
+    """`ours` takes mixwell, a function that reads the model, and the names. `theirs` is like `jags`."""
+    job = Job(name, "BUGS", sizes, unit)
 
     @job.by("mixwell")
     def _(size):
         import mixwell as pm
 
         folder, names = files(make, size)
-        return (
-            lambda: pm.sample(
-                model=pm.from_bugs(folder / "m", folder / "d"),
-                var_names=names,
-                random_seed=1,
-                progressbar=False,
-            ),
-            lambda trace: pm.summary(trace)["ess_bulk"].min(),
-        )
+        return ours(pm, lambda: pm.from_bugs(folder / "model", folder / "data"), names)
 
-    @job.by("JAGS")
-    def _(size):
-        folder, names = files(make, size)
-        monitors = "".join(f"monitor {name}\n" for name in names)
-        run = jags(folder, f"update 500\n{monitors}update {DRAWS}\ncoda *, stem(STEM)\n")
-        return run, lambda _: coda_ess(folder)
+    if theirs:
+        job.by("JAGS")(lambda size: theirs(*files(make, size, **changes)))
+
+
+def our_fit(pm, read, names):
+    return (
+        lambda: pm.sample(model=read(), var_names=names, **QUIET),
+        lambda trace: pm.summary(trace)["ess_bulk"].min(),
+    )
+
+
+def their_fit(folder, names):
+    return jags(folder, names), lambda _: coda_ess(folder)
+
+
+def after_a_fit(call):
+    def prepare(pm, read, _):
+        trace = pm.sample(model=(model := read()), **QUIET)
+        return lambda: call(pm, trace, model)
+
+    return prepare
 
 
 for make, (sizes, unit) in MODELS.items():
-    declare(make, sizes, unit)
+    declare(f"sample: {make.__name__.replace('_', ' ')}", sizes, unit, make, our_fit, their_fit)
+
+COUNTS = (100, 600, 3000), "rows", counts_with_effects
+declare(
+    "from_bugs",
+    (100, 40_000, 200_000),
+    *COUNTS[1:],
+    lambda pm, read, _: read,
+    lambda folder, _: jags(folder, [], 0, processes=1),
+)
+declare(
+    "sample and dic",
+    *COUNTS,
+    lambda pm, read, _: lambda: pm.dic(pm.sample(model=read(), var_names="deviance", **QUIET)),
+    lambda folder, _: jags(folder, ["deviance"]),
+)
+declare(
+    "sample_prior_predictive: series",
+    (100, 250, 1000),
+    "steps",
+    local_level,
+    lambda pm, read, _: lambda: pm.sample_prior_predictive(1000, read(), **QUIET),
+    lambda folder, _: jags(folder, ["x", "y"], 0, 250),
+    without=["y"],
+)
+declare(
+    "sample_posterior_predictive",
+    *COUNTS,
+    after_a_fit(lambda pm, trace, model: pm.sample_posterior_predictive(trace, model, **QUIET)),
+)
+declare("loo", *COUNTS, after_a_fit(lambda pm, trace, model: pm.loo(trace, model=model)))
+declare(
+    "evidence",
+    (100, 1000, 5000),
+    "rows",
+    censored_lifetimes,
+    lambda pm, read, _: lambda: pm.evidence(model=read(), **QUIET),
+)
