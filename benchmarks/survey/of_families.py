@@ -214,7 +214,7 @@ def by_loop(pm, d):
     "mu stay",
     """
 data { int N; vector[N] y; }
-parameters { vector[2] mu; real<lower=0, upper=1> stay; }
+parameters { ordered[2] mu; real<lower=0, upper=1> stay; }
 model { vector[2] logs = zeros_vector(2), moves = log([stay, 1 - stay]'); mu ~ normal([-2, 2]', 0.5);
         for (t in 1:N) logs = [log_sum_exp(logs + moves), log_sum_exp(logs + reverse(moves))]'
                               - 0.5 * square(y[t] - mu);

@@ -51,6 +51,12 @@ def test_quantiles_at_the_ends_and_their_derivatives():
     np.testing.assert_allclose(found, [exact(2.5, 0.3), *slopes], 1e-8)
 
 
+def test_many_fixed_rows_are_taken_in_blocks():
+    x, cov = np.random.default_rng(0).normal(size=(9000, 120)), np.eye(120) + 1
+    expected = st.multivariate_normal(cov=cov).logpdf(x)
+    np.testing.assert_allclose(pm.logp(pm.MvNormal.dist(cov=cov), x).eval(), expected)
+
+
 def test_many_fixed_values_go_through_machine_code():
     x, shapes = np.linspace(-1, 30, 3000)[:, None], np.array([0.5, 7.0])
     dist, exact = pm.Gamma.dist(shapes, 1), st.gamma(shapes)

@@ -23,7 +23,8 @@ from mixwell.graph.node import PLACEHOLDER, Tag, declared_shape
 from mixwell.graph.shapes import as_shape, common_shape
 
 FAMILIES: dict[str, type[Distribution]] = {}
-_WORTH_COMPILING = 5000
+# Numbers of fixed values.
+_WORTH_COMPILING, _BLOCK = 5000, 2**19
 
 
 class Anonymous(Tag):
@@ -293,6 +294,14 @@ class Distribution:
     def logp(self, value: Any) -> Node:
         """The log density, which is -inf outside the support and where a parameter is invalid."""
         x = as_node(value)
+        has_rows = self.event_shape and x.ndim > len(self.natural_shape)
+        if has_rows and self._is_fixed(x) and x.size > _BLOCK:
+            # Blocks of rows reuse their temporary arrays. Fresh memory costs more than the sums.
+            rows = max(_BLOCK * x.shape[0] // x.size, 1)
+            return mw.concatenate([self._logp(x[i : i + rows]) for i in range(0, x.shape[0], rows)])
+        return self._logp(x)
+
+    def _logp(self, x: Node) -> Node:
         result = self.log_density_anywhere(x)
         return self._if_valid(result if self.event_shape else mw.where(mw.isinf(x), -inf, result))
 
@@ -312,10 +321,13 @@ class Distribution:
 
         return self._of_each(probability, anywhere)
 
+    def _is_fixed(self, x: Node) -> bool:
+        return x.value is not None and all(node.value is not None for node in self.nodes())
+
     def _of_each(self, value: Any, formula: Callable[[Node], Node]) -> Node:
         """Folding many constants would take every branch of both tails through NumPy in turn."""
         x = as_node(value)
-        if x.value is None or self.event_shape or any(p.value is None for p in self.nodes()):
+        if x.value is None or self.event_shape or not self._is_fixed(x):
             return formula(x)
         leaf = placeholder("value", common_shape(x.shape, self.natural_shape), x.kind)
         if leaf.size < _WORTH_COMPILING:
