@@ -135,7 +135,8 @@ PROGRAMS = {
     "simple_power": [
         *[lambda m, x, y, c, n=n: x**n for n in (0, 1, 2, 3, 4, 5, 6, -1, -2, -3, -4)],
         lambda m, x, y, c: abs(x) ** 0.5 + abs(y) ** -0.5,
-        lambda m, x, y, c: m.exp(x) ** m.arctan(y) * m.exp(y) ** np.nan_to_num(c, posinf=0, neginf=0),
+        # Exponents are finite: NumPy makes 1 of 1 ** NaN, where the rule keeps the NaN.
+        lambda m, x, y, c: m.exp(x) ** m.where(abs(y) < 9, y, 0) * m.exp(y) ** np.where(abs(c) < 9, c, 0),
         lambda m, x, y, c: (2 + np.sin(np.nan_to_num(c))) ** x,
         lambda m, x, y, c: x**2 + m.floor(2 ** m.where(y > 0, 3, 1)) + 10 ** m.where(x > 0, 2, 3) % 10,
     ],
@@ -278,7 +279,8 @@ def steps(shape):
         return getattr(m, name)(x, axis=axes, keepdims=keepdims)
 
     axes, ndim = npst.valid_tuple_axes(len(shape)), len(shape)
-    reductions = ["sum", "prod"] + ["mean", "max", "min", "logsumexp"] * (0 not in shape)
+    # SciPy's logsumexp makes a vector of a scalar.
+    reductions = ["sum", "prod"] + ["mean", "max", "min", "logsumexp"] * (min(shape, default=0) > 0)
     options = [
         with_drawn(lambda m, x, key: x[key], keys(shape)),
         with_drawn(lambda m, x, key: m.add_at(x, key, 2 * x[key]), keys(shape)),
