@@ -230,14 +230,6 @@ def their_fit(folder, names):
     return jags(folder, names), lambda _: coda_ess(folder)
 
 
-def after_a_fit(call):
-    def prepare(pm, read, _):
-        trace = pm.sample(model=(model := read()), **QUIET)
-        return lambda: call(pm, trace, model)
-
-    return prepare
-
-
 for make, (sizes, unit) in MODELS.items():
     declare(f"sample: {make.__name__.replace('_', ' ')}", sizes, unit, make, our_fit, their_fit)
 
@@ -263,17 +255,4 @@ declare(
     lambda pm, read, _: lambda: pm.sample_prior_predictive(1000, read(), **QUIET),
     lambda folder, _: jags(folder, ["x", "y"], 0, 250),
     without=["y"],
-)
-declare(
-    "sample_posterior_predictive",
-    *COUNTS,
-    after_a_fit(lambda pm, trace, model: pm.sample_posterior_predictive(trace, model, **QUIET)),
-)
-declare("loo", *COUNTS, after_a_fit(lambda pm, trace, model: pm.loo(trace, model=model)))
-declare(
-    "evidence",
-    (100, 1000, 5000),
-    "rows",
-    censored_lifetimes,
-    lambda pm, read, _: lambda: pm.evidence(model=read(), **QUIET),
 )
