@@ -1,4 +1,4 @@
-"""How many normal components are there in 1,000 numbers? By LOO, evidence and reversible jump."""
+"""How many normal components are there in 250 numbers? By LOO, evidence and reversible jump."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -6,7 +6,7 @@ import posteriordb
 
 import mixwell as pm
 
-y = np.array(posteriordb.load("low_dim_gauss_mix")["y"])
+y = np.array(posteriordb.load("low_dim_gauss_mix")["y"][:250])
 
 
 def mixture(k):
