@@ -151,12 +151,12 @@ def _on_this_machine(
     cores, interrupt = arguments.threads, threading.Event()
     fitter = _Fitter(build, replace(arguments, cores=max(1, cores // max(len(items), 1))))
     threads = ThreadPoolExecutor(cores)
-    here: Lane = partial(threads.submit, fitter.here, interrupt)
-    lanes, size = [here] * cores, 1
+    lanes: list[Lane] = [lambda batch: threads.submit(fitter.here, interrupt, batch)] * cores
+    size = 1
     worthwhile = len(items) >= _WORTH_PROCESSES and cores > 1 and arguments.device == "cpu"
     if worthwhile and _can_travel(fitter, items[0]):
         # Two lanes for each process, so that it never waits for work.
-        lanes = [*[partial(_to_process, cores - 1, fitter)] * 2 * (cores - 1), here]
+        lanes = [*[partial(_to_process, cores - 1, fitter)] * 2 * (cores - 1), lanes[0]]
         size = min(8, len(items) // (8 * len(lanes)) + 1)
     try:
         return _gather(lanes, items, size, progressbar)
