@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from enumeration import assert_agrees_with_enumeration
+from enumeration import assert_agrees_with_enumeration, log_density, some_value
 
 import mixwell as pm
 from mixwell.analysis.marginalisation import marginalised
 from mixwell.analysis.switches import without
-from mixwell.graph import gradient
+from mixwell.graph import evaluate, gradient
 
 mw = pm.math
 
@@ -208,3 +208,20 @@ def test_a_chain_refuses_second_derivatives():
     slope = gradient(summed.factors[0].total(), nodes)[1]
     with pytest.raises(ValueError, match="no second derivatives"):
         gradient(slope[0], nodes)
+
+
+@pytest.mark.parametrize("build", [survival, left_to_right_chain, chain_with_covariates])
+def test_a_chain_is_the_same_in_jax(build):
+    xla, r = pytest.importorskip("mixwell.backends.xla"), np.random.default_rng(0)
+    with pm.Model() as model:
+        build(r)
+    summed = marginalised(model.freeze())
+    point = {unknown.node: some_value(unknown, r) for unknown in summed.unknowns}
+    total = log_density(summed)[1]
+    outputs = [total, *gradient(total, [*point]), summed.outputs["z"]]
+    point |= {noise: r.random(noise.size) for noise in summed.noise}
+    lowered = xla.Lowered(outputs, [*point])
+    with xla.jax.enable_x64():
+        found = xla.jax.jit(lowered)(lowered.data(), *point.values())
+    for ours, expected in zip(found, evaluate(outputs, point), strict=True):
+        np.testing.assert_allclose(ours, expected, rtol=1e-8)

@@ -36,18 +36,14 @@ def test_every_operation_has_a_lowering():
 def test_elementwise_operations_agree_with_numpy():
     values = np.array([-np.inf, -30.5, -2.5, -0.3, 0.0, 1e-9, 0.7, 1.0, 3.0, 26.0, 700.0, np.inf])
     point = {placeholder("a", (12, 1)): values[:, None], placeholder("b", (12,)): values}
-    nodes = {}
-    for name, op in OPERATIONS.items():
-        for arguments in ([*point][1:], [*point], [*point, 2.5]) if op.elementwise else ():
-            try:
-                evaluate([node := op(*arguments)], point)
-            except TypeError:
-                continue
-            nodes[name] = node.astype(float)
-            break
+    arguments = {1: [*point][1:], 2: [*point], 3: [*point, 2.5]}
+    nodes = {
+        name: op(*arguments[op.elementwise]).astype(float)
+        for name, op in OPERATIONS.items()
+        if op.elementwise
+    }
     # Only derivatives of digamma use it.
     nodes["zeta"] = OPERATIONS["zeta"](2.0, abs([*point][1]) + 0.1)
-    assert nodes.keys() == {name for name, op in OPERATIONS.items() if op.elementwise}
     outputs = list(nodes.values())
     for name, got, exact in zip(
         nodes, on_jax(outputs, point), evaluate(outputs, point), strict=True

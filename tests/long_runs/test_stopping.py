@@ -154,3 +154,8 @@ def test_a_tempering_that_is_cut_off_leaves_the_run_before_it(monkeypatch):
         pm.Normal("y", abs(pm.Normal("m", 0, 10)), observed=20.0)
         trace = pm.sample(initvals=[{"m": -20}, {"m": 20}], random_seed=1)
     assert trace["m"].shape == (4000,) and trace.posterior.attrs["stopped_by"] == "interrupt"
+
+
+def test_the_depth_given_to_sample_reaches_a_chosen_nuts(line):
+    trace = pm.sample(50, pm.NUTS(), max_treedepth=1, model=line(), **UNCHECKED)
+    assert trace.sample_stats["tree_depth"].max() == 1

@@ -107,6 +107,25 @@ def test_unbounded_counts():
     assert_mean(draws(trace, "n"), y + 0.3 * mean)
 
 
+@pytest.mark.parametrize("kind", ["change point", "labels", "NormalMixture"])
+def test_every_component_finds_the_data_under_a_vague_prior(kind):
+    late = np.arange(100) >= 35
+    y = np.random.default_rng(0).normal(20 + 6 * late)
+    with pm.Model():
+        mu, sigma = pm.Normal("mu", 0, 100, shape=2), pm.HalfNormal("sigma", 5)
+        if kind == "NormalMixture":
+            pm.NormalMixture("y", [0.5, 0.5], mu, sigma, observed=y)
+        elif kind == "labels":
+            pm.Normal("y", mu[pm.Bernoulli("z", 0.5, shape=100)], sigma, observed=y)
+        else:
+            pm.Normal(
+                "y", mu[1 * (np.arange(100) >= pm.DiscreteUniform("k", 0, 99))], sigma, observed=y
+            )
+        trace = pm.sample(50, pm.NUTS(), chains=20, compute_convergence_checks=False, random_seed=1)
+    # With one component left out, sigma is about 3. From plain starts, a third of chains stay there.
+    assert (draws(trace, "sigma").mean(1) < 1.5).sum() >= 18
+
+
 def test_gibbs_starts_a_capture_history_and_draws_a_long_change_point_by_running_sums(capsys):
     seen = np.random.default_rng(0).random((6, 40)) < 0.3
     with pm.Model():

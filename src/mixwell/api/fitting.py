@@ -25,7 +25,7 @@ from mixwell.sampling.precision import Precision, precision_of, ranked_precision
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.runner import Run, available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
-from mixwell.sampling.steps import NUTS, Step, check_count
+from mixwell.sampling.steps import Step, check_count
 from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.sampling.stopping import Controls, Ending, OutOfTimeError, Stopping
 from mixwell.sampling.thinning import Thinning, may_thin
@@ -83,9 +83,7 @@ class Arguments:
             self.draws, self.chains, self.until_ess, self.max_draws, self.max_seconds
         )
         accept = self.pymc.target_accept if self.target_accept is None else self.target_accept
-        self.steps, self.nuts = chosen_steps(self.step, accept)
-        if (depth := self.pymc.max_treedepth) is not None:
-            self.nuts = NUTS(target_accept=self.nuts.target_accept, max_treedepth=depth)
+        self.steps, self.nuts = chosen_steps(self.step, accept, self.pymc.max_treedepth)
         check_device(self.device, self.executor, self.steps)
 
 

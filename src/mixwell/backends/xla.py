@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.graph import Node, ancestors
+from mixwell.graph.node import OPS
 from mixwell.graph.scan import SCAN
 from mixwell.graph.shapes import slices
 
@@ -17,6 +18,8 @@ try:
     import jax
     import jax.numpy as jnp
     from jax.scipy import linalg, special
+
+    from mixwell.backends import xla_chain
 except ImportError as error:
     raise ImportError('this needs JAX and BlackJAX: pip install "mixwell[gpu]"') from error
 
@@ -82,16 +85,13 @@ def _solve_triangular(node: Node, matrix: Any, right: Any) -> Any:
     return linalg.solve_triangular(matrix, right, lower=node.attrs[0])
 
 
-_AS_IN_NUMPY = """
-    add subtract negative multiply divide square sqrt power absolute sign floor ceil rint remainder
-    less less_equal equal not_equal logical_and logical_or logical_not where maximum minimum
-    exp expm1 log log1p logaddexp sin cos tan arcsin arccos arctan arctan2
-    sinh cosh tanh arcsinh arccosh arctanh matmul
-"""
-_AS_IN_SCIPY = "erf erfc ndtri gammaln digamma zeta i0e i1e"
-_OF_ARRAYS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(jnp, name) for name in _AS_IN_NUMPY.split()},
-    **{name: getattr(special, name) for name in _AS_IN_SCIPY.split()},
+def _namesake(name: str) -> Callable[..., Any] | None:
+    return getattr(jnp, name, None) or getattr(special, name, None)
+
+
+_OF_ARRAYS: dict[str, Any] = {
+    **{name: _namesake(name) for name, op in OPS.items() if op.elementwise and _namesake(name)},
+    "matmul": jnp.matmul,
     "to_int": jnp.trunc,
     "to_float": jnp.positive,
     "label": jnp.positive,
@@ -102,6 +102,8 @@ _OF_ARRAYS: dict[str, Callable[..., Any]] = {
     "unless_zero": lambda g, product: jnp.where(g == 0, 0.0, product),
     "weighted": lambda w, x: jnp.where(w == 0, 0.0, w * x),
     "erfcx": _erfcx,
+    "chain_marginals": xla_chain.marginals,
+    "chain_draw": xla_chain.draw,
     "cholesky": lambda x: jnp.linalg.cholesky(x, symmetrize_input=False),
     "solve": jnp.linalg.solve,
     "logdet": lambda x: jnp.linalg.slogdet(x)[1],
@@ -132,10 +134,8 @@ LOWERINGS: dict[str, Any] = {
     "matvec": lambda node, matrix, vector: jnp.tensordot(matrix, vector, (node.attrs[0], 0)),
     "solve_triangular": _solve_triangular,
     "result": lambda node, results: results[node.attrs[0]],
-    # A user's Python function, and the compiled recursions of a hidden Markov chain.
+    # A user's Python function.
     "call": _on_host,
-    "chain_marginals": _on_host,
-    "chain_draw": _on_host,
 }
 LOWERINGS.update({name: _without_node(function) for name, function in _OF_ARRAYS.items()})
 # These need no row. Loops are run below, and once a graph is frozen the rest are inputs or

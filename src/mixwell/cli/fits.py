@@ -107,9 +107,7 @@ def run(
         "initvals": file.starts(initvals, chains),
     }
     click.echo(f"Sampling {path.name} with {chains} chain{'s' * (chains > 1)}.", err=True)
-    depth = settings["max_treedepth"]
-    own = {"max_treedepth": depth} if step == "nuts" and depth else {}
-    kernel = getattr(pm, _STEPS[step])(**own) if step else None
+    kernel = getattr(pm, _STEPS[step])() if step else None
     method = {"model": file.model, "step": kernel, "disable": disable or ()}
     if explain:
         with redirect_stdout(sys.stderr):

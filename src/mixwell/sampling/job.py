@@ -11,6 +11,7 @@ from mixwell.graph.calls import CALL
 from mixwell.graph.scan import SCAN
 from mixwell.model import Joint
 from mixwell.sampling.chain import Chain, Schedule
+from mixwell.sampling.components import start_every_component
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
@@ -72,7 +73,10 @@ class Job:
         """The chains, compiled and at their starting points."""
         plan, (start_seed, *seeds) = self.plan(), self.seeds()
         chains = [self.chain(plan, draws, seed) for seed in seeds]
-        place_chains(chains, self.initvals, np.random.default_rng(start_seed))
+        rng = np.random.default_rng(start_seed)
+        place_chains(chains, self.initvals, rng)
+        if self.initvals is None:
+            start_every_component(chains, rng)
         return chains
 
     def complete(self, trace: "Trace", run: Run) -> None:

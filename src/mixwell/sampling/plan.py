@@ -14,7 +14,9 @@ from mixwell.sampling.steps.gradient_free import for_black_boxes
 from mixwell.sampling.target import Block, Layout
 
 
-def chosen_steps(step: Any, target_accept: float | None) -> tuple[list[Step], NUTS]:
+def chosen_steps(
+    step: Any, target_accept: float | None, max_treedepth: int | None = None
+) -> tuple[list[Step], NUTS]:
     """The user's steps, and the one for continuous variables that are left over."""
     steps = [] if step is None else list(step) if isinstance(step, list | tuple) else [step]
     for item in steps:
@@ -22,10 +24,8 @@ def chosen_steps(step: Any, target_accept: float | None) -> tuple[list[Step], NU
             raise TypeError(
                 f"`step` must be a kernel such as pm.NUTS(), or a list of them; got {item!r}"
             )
-    if target_accept is None:
-        return steps, NUTS()
-    default = NUTS(target_accept=target_accept)
-    return [item.with_target_accept(target_accept) for item in steps], default
+    *steps, default = [item.overridden(target_accept, max_treedepth) for item in [*steps, NUTS()]]
+    return steps, default
 
 
 def check_names(joint: Joint, steps: Sequence[Step]) -> None:

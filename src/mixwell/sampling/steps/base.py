@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -68,7 +68,8 @@ class Step:
         """The unknown with the transform that this step wants."""
         return unknown
 
-    def with_target_accept(self, target_accept: float) -> Step:
+    def overridden(self, target_accept: float | None, max_treedepth: int | None) -> Self:
+        """With those settings of `pm.sample` that were given, and that this step has."""
         return self
 
     def compile(self, block: Block, tempered: bool, jacobian: bool, overlap: bool) -> Update:

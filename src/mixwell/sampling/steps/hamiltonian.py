@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from mixwell.sampling import recentring
 from mixwell.sampling.steps.base import Step, Update, Variables, check_count, check_fraction
 
 
+def _checked_depth(max_treedepth: int) -> int:
+    if (depth := check_count("max_treedepth", max_treedepth, 1)) > 30:
+        raise ValueError(f"max_treedepth must be at most 30, got {depth}")
+    return depth
+
+
 class _Hamiltonian(Step):
     statistics = dynamics.STATISTICS
     uses_gradient = True
@@ -24,9 +30,12 @@ class _Hamiltonian(Step):
     target_accept: float
     max_depth: int
 
-    def with_target_accept(self, target_accept: float) -> Step:
+    def overridden(self, target_accept: float | None, max_treedepth: int | None) -> Self:
         changed = copy.copy(self)
-        changed.target_accept = target_accept
+        if target_accept is not None:
+            changed.target_accept = check_fraction("target_accept", target_accept)
+        if max_treedepth is not None:
+            changed.max_depth = _checked_depth(max_treedepth)
         return changed
 
     def coordinates(self, unknown: Unknown) -> Unknown:
@@ -62,9 +71,7 @@ class NUTS(_Hamiltonian):
     ) -> None:
         super().__init__(vars, unknown)
         self.target_accept = check_fraction("target_accept", target_accept)
-        self.max_depth = check_count("max_treedepth", max_treedepth, 1)
-        if max_treedepth > 30:
-            raise ValueError(f"max_treedepth must be at most 30, got {max_treedepth}")
+        self.max_depth = _checked_depth(max_treedepth)
 
 
 class HamiltonianMC(_Hamiltonian):
