@@ -17,6 +17,7 @@ import time
 import warnings
 from pathlib import Path
 
+import psutil
 from jobs import JOBS
 
 HERE = Path(__file__).resolve().parent
@@ -79,13 +80,17 @@ def run(job, engine):
         sys.executable if engine == "mixwell" else os.environ.get("PEERS_PYTHON", sys.executable)
     )
     command = [python, __file__, "--measure", job.module, job.key, engine]
-    try:
-        subprocess.run(command, timeout=PATIENCE, capture_output=True, text=True, check=True)
-    except subprocess.TimeoutExpired:
-        pass
-    except subprocess.CalledProcessError as failure:
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        try:
+            complaint = process.communicate(timeout=PATIENCE)[1].decode()
+        except subprocess.TimeoutExpired:
+            # A peer may be a program that it has started.
+            for each in [*process.children(recursive=True), process]:
+                each.kill()
+            return
+    if process.returncode:
         path_of(job, engine).unlink(missing_ok=True)
-        print(f"{job.key} by {engine} failed:\n{failure.stderr[-1500:]}", file=sys.stderr)
+        print(f"{job.key} by {engine} failed:\n{complaint[-1500:]}", file=sys.stderr)
 
 
 def cell(result):
