@@ -49,7 +49,7 @@ def numpy_draws(size):
 def of_each_family(name, largest, inputs, *scipy_names):
     def ours(pm, *values):
         for (family, parameters, *_), x in zip(FAMILIES, values, strict=True):
-            getattr(pm.distributions, name)(getattr(pm, family).dist(*parameters), x).eval()
+            getattr(pm, name)(getattr(pm, family).dist(*parameters), x).eval()
 
     def theirs(scipy, *values):
         for (_, _, (family, *parameters), _), x in zip(FAMILIES, values, strict=True):

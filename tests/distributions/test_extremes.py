@@ -37,11 +37,9 @@ def test_values_that_other_samplers_got_wrong(expression, expected):
 def test_quantiles_at_the_ends_and_their_derivatives():
     levels = [-0.1, 0, 0.5, 1, 1.1]
     expected = [np.nan, 0, np.log(2), np.inf, np.nan]
-    np.testing.assert_allclose(
-        pm.distributions.icdf(pm.Exponential.dist(), levels).eval(), expected
-    )
+    np.testing.assert_allclose(pm.icdf(pm.Exponential.dist(), levels).eval(), expected)
     a, q = placeholder("a"), placeholder("q")
-    x = pm.distributions.icdf(pm.Gamma.dist(a, 2), q)
+    x = pm.icdf(pm.Gamma.dist(a, 2), q)
     found = compiled([a, q], [x, *gradient(x, [a, q])])(2.5, 0.3)
 
     def exact(a, q):

@@ -4,7 +4,7 @@
 import scipy.linalg  # noqa: F401
 
 from mixwell.api.sample import sample
-from mixwell.distributions import FAMILIES, logccdf, logcdf, logp
+from mixwell.distributions import FAMILIES, icdf, logccdf, logcdf, logp
 from mixwell.errors import ConvergenceWarning, ModelError, SamplingError
 from mixwell.graph.scan import scan
 from mixwell.model import Data, Deterministic, Family, Model, Potential, set_data
@@ -28,6 +28,7 @@ __all__ = [
     "autocorr",
     "ess",
     "hdi",
+    "icdf",
     "logccdf",
     "logcdf",
     "logp",
