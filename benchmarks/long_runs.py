@@ -70,7 +70,7 @@ def kills(scratch, count=50):
     print(f"{same} of {killed} identical; {in_warm_up} before any draw, {in_write} in mid-write")
 
 
-def cost(scratch, rows=50_000, draws=20_000):
+def cost(scratch, rows=50_000, draws=60_000):
     model, seconds = hierarchy(rows), {False: [], True: []}
     timed(model=model, checkpoint=scratch / "first")
     for number, saved in enumerate([False, True, True, False]):
@@ -98,7 +98,7 @@ def ctrl_c(scratch):
             print(f"{name}, checkpoint {bool(path)}: {sizes['draw']} draws after {delay:.3f} s")
 
 
-def leak(_, count=1200):
+def leak(_, count=2000):
     """Every model has code of its own."""
     functions, sizes = [np.sin, np.cos, np.tanh, np.arctan, np.negative, np.square], []
     for number in range(count):
