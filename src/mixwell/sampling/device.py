@@ -180,7 +180,7 @@ class _DeviceChain(Chain):
 
     def arrive_at(self, leaves: list[np.ndarray]) -> None:
         self.leaves, tune = leaves, self.schedule.tune or 0
-        self._record.set(completed=leaves[1])
+        self._record.set(completed=int(leaves[1]))
         self.warmed_up, self.tuned = self.completed >= tune, min(self.completed, tune)
         self.drawn = (self.completed - self.tuned) // self.schedule.thin
 
