@@ -190,9 +190,7 @@ def evidence(
         return Estimate(model.logp_and_grad({})[0], 0.0)
     given = None if trace is None else Draws.of(trace, model)
     with Crew(cores, executor, progressbar) as crew:
-        search = Search(
-            joint, crew, seed_sequence(random_seed), nuts_from=float(method != "smc"), folds=True
-        )
+        search = Search(joint, crew, seed_sequence(random_seed), folds=True)
         estimation = _Estimation(model, search, draws, progressbar)
         found = estimation.by(method, given)
     for problem in estimation.problems:

@@ -85,7 +85,7 @@ def _sampler(method: str, summary: str) -> Any:
         seed, asked = seed_sequence(random_seed), None if var_names is None else names_of(var_names)
         later = Afterwards(model, without(model.freeze(), disable), asked)
         with Crew(cores, executor, progressbar) as crew:
-            search = Search(later.joint, crew, seed, nuts_from=float(method != "smc"))
+            search = Search(later.joint, crew, seed)
             outputs = search.prior_path.outputs(later.var_names)
             ladder = search.ladder()
             job = Annealing.of(ladder, method, draws, chains)

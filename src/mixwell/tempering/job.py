@@ -64,7 +64,7 @@ class TemperedJob(Job):
 
     def _search(self, crew: Crew, purpose: int) -> Search:
         seed = self.seeds()[0].spawn(2)[purpose]
-        return Search(self.joint, crew, seed, self.initvals, stops=self._step.betas)
+        return Search(self.joint, crew, seed, self.initvals, nuts_from=1.0, stops=self._step.betas)
 
     def pilot(self) -> dict[str, np.ndarray]:
         with Crew(self.cores, progressbar=self.progressbar, deadline=self.deadline) as crew:

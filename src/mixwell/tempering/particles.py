@@ -40,7 +40,7 @@ class Annealing:
         # The variance of an island's log weight is about its number of rungs over its size.
         least = islands * (16 if method == "ais" else max(16, 3 * len(ladder.rungs)))
         # For the evidence alone, fewer and slower runs give AIS the same error, and a surer one.
-        count = max(draws // 2 if method == "ais" and not gives_draws else draws, least)
+        count = max(draws // 4 if method == "ais" and not gives_draws else draws, least)
         islands = count if method == "ais" else islands
         return cls(ladder, islands, -(-count // islands), draws if gives_draws else 0)
 

@@ -83,9 +83,9 @@ class Search:
     crew: Crew
     seed: np.random.SeedSequence
     initvals: Any = None
-    # A final ladder has NUTS from this β on. SMC wants it throughout: with leaps alone, its islands
-    # lag behind in a funnel, and their scatter understates the error.
-    nuts_from: float = 1.0
+    # A final ladder has NUTS from this β on. With leaps alone, the particles of SMC and AIS lag
+    # behind in a funnel, and their scatter understates the error.
+    nuts_from: float = 0.0
     # Temperatures that must have a rung.
     stops: Sequence[float] = ()
     # Whether one labelling of a mixture may stand for all. That serves the evidence, but not draws.
