@@ -1,5 +1,7 @@
 """Choose the degree of a polynomial by its evidence, and compare the ways of estimating that."""
 
+import warnings
+
 import numpy as np
 
 import mixwell as pm
@@ -25,3 +27,6 @@ with models[2]:
     trace = pm.sample(random_seed=1)
     for method in ("smc", "ais", "stepping_stone", "bridge", "chib"):
         print(f"{method:15}", pm.evidence(trace, method=method, random_seed=1))
+    with warnings.catch_warnings(record=True, action="always") as doubts:
+        print(f"{'harmonic':15}", pm.evidence(trace, method="harmonic", random_seed=1))
+    print(doubts[0].message)

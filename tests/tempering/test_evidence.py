@@ -177,6 +177,18 @@ def test_a_bugs_model_with_predictions(method):
     assert pm.sample_smc(100, model=model, random_seed=19)["again"].shape == (400, 300)
 
 
+@pytest.mark.parametrize("method", ["auto", "bridge", "stepping_stone"])
+def test_a_bugs_mixture_whose_priors_are_too_vague_to_draw_from(method):
+    text = """model { for (i in 1:n) { z[i] ~ dcat(w); y[i] ~ dnorm(mu[z[i]], 1) }
+        for (j in 1:3) { mu[j] ~ dnorm(0, 1 / 400) }
+        w ~ ddirch(ones); tau ~ dgamma(0.001, 0.001); extra ~ dnorm(0, tau) }"""
+    mixture, truth = separate_clusters(3)
+    y = mixture.freeze().observed["y"].eval()
+    model = pm.from_bugs(text, {"n": len(y), "y": y, "ones": np.ones(3), "extra": 1.0})
+    found = pm.evidence(model, method=method, random_seed=21)
+    assert_covers(found, truth + stats.t(0.002).logpdf(1.0))
+
+
 @pytest.mark.parametrize("step", ["Gibbs", "Metropolis"])
 def test_chib_from_any_samplers_output(step):
     model, truth = regression(4)
@@ -236,6 +248,12 @@ def test_bayes_factors_and_model_probabilities():
     assert_covers(found["biased"], factor / (factor + 4))
     even = pm.model_probabilities({"a": pm.Estimate(-900, 0.3), "b": pm.Estimate(-900, 0.4)})
     assert (even["a"].value, even["a"].error) == pytest.approx((0.5, 0.125))
+
+
+def test_a_trace_of_other_data_is_refused():
+    trace = pm.sample(model=coin(7)[0], random_seed=20)
+    with pytest.raises(ValueError, match="other data for 'y'"):
+        pm.evidence(trace, method="bridge", model=coin(5)[0])
 
 
 def test_bad_arguments_are_named():

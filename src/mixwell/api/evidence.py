@@ -11,6 +11,7 @@ from mixwell.api.sample import sample
 from mixwell.api.tempering import model_for
 from mixwell.errors import (
     ConvergenceWarning,
+    ModelError,
     SamplingError,
     suggestion,
     suggests_keywords,
@@ -185,10 +186,15 @@ def evidence(
     shape = Draws.of(trace).shape_of("x") if plain and "x" in Draws.of(trace) else None
     model = model_for(model, target, reference, grad, shape)
     joint = Afterwards(model, model.freeze()).joint
-    check_proper(joint)
+    if target is None:
+        check_proper(joint)
     if not any(unknown.node.size for unknown in joint.unknowns):
         return Estimate(model.logp_and_grad({})[0], 0.0)
     given = None if trace is None else Draws.of(trace, model)
+    if given and (changed := given.changed_data(model)):
+        raise ModelError(
+            f"the trace was fitted to other data for {changed[0]!r}: sample again, or leave it out"
+        )
     with Crew(cores, executor, progressbar) as crew:
         search = Search(joint, crew, seed_sequence(random_seed), folds=True)
         estimation = _Estimation(model, search, draws, progressbar)

@@ -49,7 +49,7 @@ def refusal(name: str) -> str:
 
 
 def check_proper(joint: Joint) -> None:
-    if (improper := improper_unknowns(joint)) and not is_plain_function(joint):
+    if improper := improper_unknowns(joint):
         raise ModelError(refusal(improper[0]))
 
 

@@ -21,7 +21,7 @@ from mixwell.sampling.start import place_chains
 from mixwell.tempering.ladder import Ladder, Pilot
 from mixwell.tempering.mixture import Component, Mixture
 from mixwell.tempering.path import Centring, Path, summed_out
-from mixwell.tempering.symmetry import Values
+from mixwell.tempering.symmetry import Values, find_symmetry
 from mixwell.tempering.walker import Crew, Team
 
 # With this many, a mode that holds 1% of the mass at some temperature on the way is found.
@@ -179,6 +179,13 @@ class Search:
             for point in zip(*values.values(), strict=True)
         ] or None
 
+    def _in_all_labellings(self, particles: np.ndarray) -> np.ndarray:
+        """A fitted reference counts only the copies of a mode that it covers."""
+        path = self.prior_path
+        values = path.values_at(particles.reshape(-1, particles.shape[-1]))
+        symmetry = None if self.folds else find_symmetry(path.joint, values, self.rng())
+        return path.particles_at(symmetry.shuffled(values, self.rng())) if symmetry else particles
+
     def _from_afar(self, local: np.ndarray) -> Ladder:
         """From a reference far wider than the modes that ordinary chains found."""
         x = np.nan_to_num(local[..., : self.prior_path.continuous], posinf=40.0, neginf=-40.0)
@@ -197,7 +204,7 @@ class Search:
             particles = pilot.start(self._population(path))
             # A density with a bounded support, or one that underflows, needs a narrower one.
             if (particles[:, REMAINDER] > -np.inf).mean() > 0.1 or (wide <= near).all():
-                return pilot.climb(particles, known=local)
+                return pilot.climb(particles, known=self._in_all_labellings(local))
             wide = np.maximum(wide / 2.5, near)
 
     def explore(self, final: bool = False) -> Ladder:
