@@ -37,7 +37,7 @@ from mixwell.tempering.normalising import (
 )
 from mixwell.tempering.particles import Annealing, anneal, problems_of
 from mixwell.tempering.posterior import PosteriorDraws, in_one_step
-from mixwell.tempering.reference import Search
+from mixwell.tempering.search import Search
 from mixwell.tempering.report import stored_evidence
 from mixwell.tempering.walker import Crew
 
@@ -90,7 +90,7 @@ class _Estimation:
     def _sample(self, draws: int, step: Any = None, after: Draws | None = None) -> Trace:
         """Chains that come `after` others start where those ended."""
         names, crew = [u.name for u in self.search.joint.unknowns], self.search.crew
-        ends = after and [
+        ends = None if after is None else [
             {name: after[name][row] for name in names if name in after}
             for row in range(after.shape[1] - 1, after.count, after.shape[1])
         ]

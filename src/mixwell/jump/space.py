@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
+from mixwell.tempering.ordinary import ordinary_run, values_of
 from mixwell.analysis.switches import without
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ModelError
@@ -23,7 +24,7 @@ from mixwell.sampling.target import Layout
 from mixwell.tempering.mixture import Mixture
 from mixwell.tempering.normalising import check_proper, log_prior_mass
 from mixwell.tempering.path import Path, summed_out
-from mixwell.tempering.reference import Search, ordinary_run, values_of
+from mixwell.tempering.search import Search
 from mixwell.tempering.symmetry import Symmetry, Values
 from mixwell.tempering.walker import Crew
 
@@ -132,7 +133,7 @@ class Space:
         """A point with its components, if they can switch, in order; or shuffled by `rng`."""
         if not self.symmetry:
             return values
-        point = {x: values[self.layout.span(x)].reshape(1, *x.shape) for x in self.nodes}
+        point: Values = {x: values[self.layout.span(x)].reshape(1, *x.shape) for x in self.nodes}
         point = self.symmetry.shuffled(point, rng) if rng else self.symmetry.sorted(point)
         result = padded_zeros(self.layout.size - 1)
         result[:] = np.concatenate(list(point.values()), axis=None)

@@ -63,17 +63,23 @@ class Ladder:
 
     def as_json(self) -> str:
         """All that parallel tempering needs of it, beside the model."""
-        reference = self.path.reference and asdict(self.path.reference)
-        saved = {"centring": list(self.path.centring.items()), "reference": reference}
-        saved |= {"rungs": list(map(asdict, self.rungs))}
+        saved = {
+            "centring": dict(self.path.centring),
+            "reference": self.path.reference and asdict(self.path.reference),
+            "rungs": [asdict(rung) for rung in self.rungs],
+        }
         return json.dumps(saved, default=lambda array: array.tolist())
 
     @classmethod
     def from_json(cls, text: bytes, joint: Joint) -> Ladder:
+        def component(log_determinant: float, **arrays: Any) -> Component:
+            given = {name: np.array(array) for name, array in arrays.items()}
+            return Component(**given, log_determinant=log_determinant)
+
         def mixture(saved: Any) -> Mixture | None:
             return saved and Mixture(
                 np.array(saved["weights"]),
-                [Component(*map(np.array, each.values())) for each in saved["components"]],
+                [component(**each) for each in saved["components"]],
             )
 
         def rung(beta: float, tuning: dict[str, Any], particles: Any) -> Rung:
@@ -81,7 +87,7 @@ class Ladder:
             return Rung(beta, Tuning(fit, scale, **tuning), np.array(particles))
 
         saved = json.loads(text)
-        path = Path(summed_out(joint), dict(saved["centring"]), None, mixture(saved["reference"]))
+        path = Path(summed_out(joint), saved["centring"], None, mixture(saved["reference"]))
         rungs = [rung(**each) for each in saved["rungs"]]
         return cls(path, rungs, rungs[-1].particles)
 

@@ -13,7 +13,7 @@ from mixwell.results.estimate import Estimate
 from mixwell.sampling.forward import NoExactDrawsError, can_sort, draw_prior
 from mixwell.tempering.particles import Annealing, anneal
 from mixwell.tempering.path import Path
-from mixwell.tempering.reference import Search
+from mixwell.tempering.search import Search
 
 _FORWARD_DRAWS = 20_000
 

@@ -18,7 +18,7 @@ from mixwell.sampling.posterior import Draws
 from mixwell.tempering.ladder import Ladder
 from mixwell.tempering.mixture import Mixture
 from mixwell.tempering.path import Path
-from mixwell.tempering.reference import Search
+from mixwell.tempering.search import Search
 from mixwell.tempering.walker import Team
 
 # The variance is infinite from k = 0.5 on, and k is estimated too low from few draws.

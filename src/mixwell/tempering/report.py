@@ -15,7 +15,7 @@ from mixwell.tempering.normalising import (
     refusal,
 )
 from mixwell.tempering.path import Path
-from mixwell.tempering.reference import Search
+from mixwell.tempering.search import Search
 
 
 def add_ladder(trace: Trace, betas: np.ndarray, **measures: np.ndarray) -> None:

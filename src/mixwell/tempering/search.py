@@ -1,4 +1,4 @@
-"""Chooses where a path starts: at the prior if that can be drawn from, or else at a fitted density."""
+"""The search for modes: from the prior if that can be drawn from, or else from a fitted density."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.tempering.ordinary import centring_of, ordinary_run, values_of
 from mixwell.analysis.centring import Recentrable, find_effects
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REMAINDER
@@ -38,41 +39,6 @@ def _piles_up(draws: np.ndarray) -> bool:
     low, high = draws.min(0), draws.max(0)
     ties = np.maximum((draws == low).sum(0), (draws == high).sum(0))
     return bool(((ties > 1) & (low < high)).any())
-
-
-def ordinary_run(
-    plan: Plan,
-    schedule: Schedule,
-    count: int,
-    initvals: Any,
-    crew: Crew,
-    seed: np.random.SeedSequence,
-) -> Run:
-    """That many of a plan's chains, run to their end."""
-    start_seed, *seeds = seed.spawn(count + 1)
-    run = Run([Chain(plan, schedule, own) for own in seeds])
-    place_chains(run.chains, initvals, np.random.default_rng(start_seed))
-    run.finish(crew.cores, crew.refresh)
-    return run
-
-
-def values_of(run: Run, joint: Joint) -> Values:
-    """The draws of a joint's unknowns, one chain after another."""
-    draws = draws_of(run)
-    count = run.rows.shape[0] * run.rows.shape[1]
-    return {u.node: draws[u.name].reshape(count, *u.node.shape) * 1.0 for u in joint.unknowns}
-
-
-def centring_of(chain: Chain) -> Centring:
-    """What a chain's warm-up has chosen."""
-    found = {}
-    for update, state in zip(chain.plan.updates, chain.kernels, strict=True):
-        offsets = dict(update.block.settings)
-        for effect in update.block.effects:
-            found[effect.unknown.name] = [
-                state.density[offsets[node] :][: node.size].copy() for node in effect.settings
-            ]
-    return found
 
 
 @dataclass
