@@ -90,10 +90,10 @@ def _cluster(y, sd=20.0):
     return -0.5 * (n * np.log(2 * np.pi) + np.log1p(n * sd**2) + squares)
 
 
-def _mixture_of(y, count):
+def _mixture_of(y, count, **options):
     with pm.Model() as model:
-        weights, means = pm.Dirichlet("w", np.ones(count)), pm.Normal("mu", 0, 20, shape=count)
-        pm.NormalMixture("y", weights, means, 1, observed=y)
+        means = pm.Normal("mu", 0, 20, shape=count, **options)
+        pm.NormalMixture("y", pm.Dirichlet("w", np.ones(count)), means, 1, observed=y)
     return model
 
 
@@ -110,11 +110,12 @@ def separate_clusters(count, size=20):
     return _mixture_of(np.concatenate(clusters), count), partition + special.gammaln(count + 1)
 
 
-def overfitted_mixture():
+def overfitted_mixture(ordered=False):
     """Three components for two clusters, with the sum over every labelling of the points."""
     y = np.array([-4.2, -3.1, -3.8, -5.0, 3.5, 4.3, 2.9])
     terms = [
         sum(_cluster(y[z == j]) for j in range(3)) + _log_chance_of_sizes(np.bincount(z, None, 3))
         for z in map(np.array, itertools.product(range(3), repeat=len(y)))
     ]
-    return _mixture_of(y, 3), special.logsumexp(terms)
+    options = {"transform": pm.distributions.transforms.ordered} if ordered else {}
+    return _mixture_of(y, 3, **options), special.logsumexp(terms)

@@ -128,9 +128,17 @@ def test_a_trace_in_few_of_the_labellings(count, labellings, method):
 
 
 @pytest.mark.parametrize("method", ["auto", "bridge"])
-def test_a_mixture_with_a_component_to_spare(method):
-    model, truth = overfitted_mixture()
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_mixture_with_a_component_to_spare(ordered, method):
+    model, truth = overfitted_mixture(ordered)
     assert_covers(pm.evidence(model, method=method, random_seed=14), truth)
+
+
+def test_reversible_jump_keeps_a_mixtures_own_order():
+    models = {ordered: overfitted_mixture(ordered)[0] for ordered in (False, True)}
+    found = pm.sample_rj(models, 1000, random_seed=22)
+    assert_covers(found.probabilities[True], 0.5)
+    assert (np.diff(found.traces[True]["mu"]) > 0).all()
 
 
 def test_reversible_jump_counts_every_labelling():

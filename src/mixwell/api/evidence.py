@@ -37,8 +37,8 @@ from mixwell.tempering.normalising import (
 )
 from mixwell.tempering.particles import Annealing, anneal, problems_of
 from mixwell.tempering.posterior import PosteriorDraws, in_one_step
-from mixwell.tempering.search import Search
 from mixwell.tempering.report import stored_evidence
+from mixwell.tempering.search import Search
 from mixwell.tempering.walker import Crew
 
 __all__ = ["bayes_factor", "evidence", "model_probabilities"]
@@ -64,6 +64,8 @@ class _Estimation:
     problems: list[str] = field(default_factory=list)
 
     def by(self, method: str, given: Draws | None) -> Estimate:
+        if method not in ("smc", "ais", "stepping_stone"):
+            self.search = self.search.unordered()
         if given:
             self.search.learn_from(given)
         if method in ("smc", "ais"):
@@ -90,10 +92,14 @@ class _Estimation:
     def _sample(self, draws: int, step: Any = None, after: Draws | None = None) -> Trace:
         """Chains that come `after` others start where those ended."""
         names, crew = [u.name for u in self.search.joint.unknowns], self.search.crew
-        ends = None if after is None else [
-            {name: after[name][row] for name in names if name in after}
-            for row in range(after.shape[1] - 1, after.count, after.shape[1])
-        ]
+        ends = (
+            None
+            if after is None
+            else [
+                {name: after[name][row] for name in names if name in after}
+                for row in range(after.shape[1] - 1, after.count, after.shape[1])
+            ]
+        )
         return sample(
             draws,
             step,

@@ -19,8 +19,8 @@ from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.tempering.particles import Annealed, Annealing, anneal, problems_of
-from mixwell.tempering.search import Search
 from mixwell.tempering.report import add_evidence, add_ladder
+from mixwell.tempering.search import Search
 from mixwell.tempering.walker import Crew
 
 __all__ = ["ParallelTempering", "sample_ais", "sample_smc"]

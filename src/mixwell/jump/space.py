@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 import mixwell.math as mw
-from mixwell.tempering.ordinary import ordinary_run, values_of
 from mixwell.analysis.switches import without
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ModelError
@@ -23,6 +22,7 @@ from mixwell.sampling.plan import Plan
 from mixwell.sampling.target import Layout
 from mixwell.tempering.mixture import Mixture
 from mixwell.tempering.normalising import check_proper, log_prior_mass
+from mixwell.tempering.ordinary import ordinary_run, values_of
 from mixwell.tempering.path import Path, summed_out
 from mixwell.tempering.search import Search
 from mixwell.tempering.symmetry import Symmetry, Values
@@ -66,7 +66,8 @@ class Space:
         joint = self._later.joint
         check_proper(joint)
         joint = without(joint if has_own_jumps else summed_out(joint), "marginalisation")
-        self._search = Search(joint, crew, seed, folds=True)
+        search = Search(joint, crew, seed, folds=True)
+        self._search = search if has_own_jumps else search.unordered()
         self.log_prior_mass = log_prior_mass(self._search)
         self.joint, self.layout = joint, Layout(joint)
         self.nodes = [unknown.node for unknown in joint.unknowns]
@@ -130,11 +131,18 @@ class Space:
         self._jitter_size = path.size - path.continuous
 
     def renumbered(self, values: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
-        """A point with its components, if they can switch, in order; or shuffled by `rng`."""
+        """A point whose components, if they can switch, are in the order of the fit. Given `rng`,
+        they are as the model has them instead: in its own order, or else shuffled.
+        """
         if not self.symmetry:
             return values
         point: Values = {x: values[self.layout.span(x)].reshape(1, *x.shape) for x in self.nodes}
-        point = self.symmetry.shuffled(point, rng) if rng else self.symmetry.sorted(point)
+        if rng is None:
+            point = self.symmetry.sorted(point)
+        elif order := self._search.order:
+            point = order.sorted(point)
+        else:
+            point = self.symmetry.shuffled(point, rng)
         result = padded_zeros(self.layout.size - 1)
         result[:] = np.concatenate(list(point.values()), axis=None)
         return result

@@ -16,8 +16,8 @@ from mixwell.sampling.runner import Run
 from mixwell.sampling.steps.tempering import ParallelTempering
 from mixwell.tempering.ladder import Ladder
 from mixwell.tempering.parallel import LadderPlan, Replicas, evenly_spaced, stepping_stones
-from mixwell.tempering.search import Search
 from mixwell.tempering.report import add_evidence, add_ladder
+from mixwell.tempering.search import Search
 from mixwell.tempering.stranded import latest
 from mixwell.tempering.walker import Crew
 
@@ -64,7 +64,9 @@ class TemperedJob(Job):
 
     def _search(self, crew: Crew, purpose: int) -> Search:
         seed = self.seeds()[0].spawn(2)[purpose]
-        return Search(self.joint, crew, seed, self.initvals, nuts_from=1.0, stops=self._step.betas.tolist())
+        return Search(
+            self.joint, crew, seed, self.initvals, nuts_from=1.0, stops=self._step.betas.tolist()
+        )
 
     def pilot(self) -> dict[str, np.ndarray]:
         with Crew(self.cores, progressbar=self.progressbar, deadline=self.deadline) as crew:

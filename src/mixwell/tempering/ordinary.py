@@ -1,28 +1,18 @@
 """Short runs of ordinary chains, from which tempering and jumps learn about a posterior."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mixwell.analysis.centring import Recentrable, find_effects
-from mixwell.errors import SamplingError
-from mixwell.kernels.tempering import REMAINDER
-from mixwell.model import Joint, name_of
+from mixwell.model import Joint
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.collect import draws_of
-from mixwell.sampling.forward import NoExactDrawsError, draw_prior
 from mixwell.sampling.plan import Plan
-from mixwell.sampling.posterior import Draws
 from mixwell.sampling.runner import Run
 from mixwell.sampling.start import place_chains
-from mixwell.tempering.ladder import Ladder, Pilot
-from mixwell.tempering.mixture import Component, Mixture
-from mixwell.tempering.path import Centring, Path, summed_out
-from mixwell.tempering.symmetry import Values, find_symmetry
-from mixwell.tempering.walker import Crew, Team
+from mixwell.tempering.path import Centring
+from mixwell.tempering.symmetry import Values
+from mixwell.tempering.walker import Crew
 
 
 def ordinary_run(
@@ -58,5 +48,3 @@ def centring_of(chain: Chain) -> Centring:
                 state.density[offsets[node] :][: node.size].copy() for node in effect.settings
             ]
     return found
-
-

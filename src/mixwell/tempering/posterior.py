@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from mixwell.tempering.ladder import Ladder
 from mixwell.tempering.mixture import Mixture
 from mixwell.tempering.path import Path
 from mixwell.tempering.search import Search
-from mixwell.tempering.walker import Team
+from mixwell.tempering.walker import Team, Tuning
 
 # The variance is infinite from k = 0.5 on, and k is estimated too low from few draws.
 _LIGHT_TAIL = 0.4
@@ -170,18 +170,29 @@ class PosteriorDraws:
     def after(cls, ladder: Ladder, count: int, search: Search) -> PosteriorDraws:
         """About `count` draws, by the moves at the top of a pilot and from some of its particles.
 
-        The many short chains are joined end to end into a few.
+        The first half gives the leaps a better fit than the pilot's few particles could. The many
+        short chains are joined end to end into a few.
         """
-        path, tuning, length = ladder.path, ladder.rungs[-1].tuning, max(count // _CHAINS, 40)
+        path, tuning = ladder.path, ladder.rungs[-1].tuning
         team = Team(ladder.plan, search.crew, search.seed.spawn(1)[0])
-        chains = search.rng().choice(ladder.particles, _CHAINS)
-        particles = np.empty((_CHAINS, length, chains.shape[1]))
-        search.crew.begin("drawing", length)
-        team.move(chains, 1.0, tuning, tuning.sweeps * length // 4)
-        for draw in range(length):
-            team.move(chains, 1.0, tuning, tuning.sweeps)
-            particles[:, draw], search.crew.done = chains, draw + 1
-        return cls(search, path, team, particles.reshape(4, -1, chains.shape[1]))
+        chains, length = (
+            search.rng().choice(ladder.particles, _CHAINS),
+            max(count // _CHAINS // 2, 20),
+        )
+        search.crew.begin("drawing", 2 * length)
+
+        def half(tuning: Tuning) -> np.ndarray:
+            particles = np.empty((_CHAINS, length, chains.shape[1]))
+            team.move(chains, 1.0, tuning, tuning.sweeps * length // 4)
+            for draw in range(length):
+                team.move(chains, 1.0, tuning, tuning.sweeps)
+                particles[:, draw] = chains
+                search.crew.done += 1
+            return particles.reshape(4, -1, chains.shape[1])
+
+        first = half(tuning)
+        fit = Mixture.fit(first[..., : path.size].reshape(-1, path.size))
+        return cls(search, path, team, np.hstack([first, half(replace(tuning, mixture=fit))]))
 
     @cached_property
     def _proposal(self) -> _Proposal:

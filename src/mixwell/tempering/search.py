@@ -1,5 +1,8 @@
 """The search for modes: from the prior if that can be drawn from, or else from a fitted density."""
 
+from __future__ import annotations
+
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,22 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.tempering.ordinary import centring_of, ordinary_run, values_of
 from mixwell.analysis.centring import Recentrable, find_effects
 from mixwell.errors import SamplingError
 from mixwell.kernels.tempering import REMAINDER
 from mixwell.model import Joint, name_of
-from mixwell.sampling.chain import Chain, Schedule
-from mixwell.sampling.collect import draws_of
-from mixwell.sampling.forward import NoExactDrawsError, draw_prior
+from mixwell.sampling.chain import Schedule
+from mixwell.sampling.forward import NoExactDrawsError, can_sort, draw_prior
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.posterior import Draws
 from mixwell.sampling.runner import Run
-from mixwell.sampling.start import place_chains
 from mixwell.tempering.ladder import Ladder, Pilot
 from mixwell.tempering.mixture import Component, Mixture
-from mixwell.tempering.path import Centring, Path, summed_out
-from mixwell.tempering.symmetry import Values, find_symmetry
+from mixwell.tempering.ordinary import centring_of, ordinary_run, values_of
+from mixwell.tempering.path import Path, summed_out
+from mixwell.tempering.symmetry import Symmetry, Values, find_symmetry, symmetries
 from mixwell.tempering.walker import Crew, Team
 
 # With this many, a mode that holds 1% of the mass at some temperature on the way is found.
@@ -56,6 +57,8 @@ class Search:
     stops: Sequence[float] = ()
     # Whether one labelling of a mixture may stand for all. That serves the evidence, but not draws.
     folds: bool = False
+    # The order that the model gave its components, if `unordered` has taken that out of `joint`.
+    order: Symmetry | None = None
     # Draws of the posterior, shaped (chain, draw, column), whose modes are kept too.
     known: np.ndarray | None = None
 
@@ -79,7 +82,22 @@ class Search:
         joint = self._summed
         effects = find_effects(joint, [Recentrable(**vars(u)) for u in joint.unknowns])
         centring = centring_of(self._short_run(1, 1, self.initvals).chains[0]) if effects else {}
-        return Path(joint, centring)
+        return Path(joint, centring, self.order)
+
+    def unordered(self) -> Search:
+        """For a mixture whose prior orders exchangeable components: one for the same evidence that
+        is free to order them by another key. Spare components make many modes of an order by means.
+        """
+        sortable = [u for u in self._summed.unknowns if u.node.ndim == 1 and can_sort(u)]
+        if len(sortable) != 1:
+            return self
+        key = sortable[0].node
+        unknowns = [replace(u, transform=None) if u.node is key else u for u in self.joint.unknowns]
+        free = replace(self, joint=replace(self.joint, unknowns=unknowns))
+        draws = values_of(self._short_run(1, 50, self.initvals), self._summed)
+        found = itertools.chain.from_iterable(symmetries(free._summed, draws, self.rng()))
+        free.order = next((symmetry for symmetry in found if symmetry.key is key), None)
+        return free if free.order else self
 
     def values_in(self, draws: Draws) -> Values:
         """Those of the unknowns that aren't summed out."""

@@ -99,44 +99,44 @@ def _spread(symmetry: Symmetry, values: Values) -> float:
     return sum(np.log(spread + 1e-300).sum() for spread in spreads)
 
 
-def find_symmetry(joint: Joint, draws: Values, rng: np.random.Generator) -> Symmetry | None:
-    """A renumbering that keeps the density at draws of the posterior, and leads to another mode."""
+def _log_density(joint: Joint, values: Values) -> np.ndarray:
+    total, count = {"total": joint_log_density(joint)}, len(next(iter(values.values())))
+    return simulate(Joint([], [], total), dict(values), count, np.random.SeedSequence(0))["total"]
 
-    def log_density(values: Values, of: Joint = joint) -> np.ndarray:
-        total, count = (
-            Joint([], [], {"total": joint_log_density(of)}),
-            len(next(iter(values.values()))),
-        )
-        return simulate(total, dict(values), count, np.random.SeedSequence(0))["total"]
 
-    def some(count: int) -> Values:
-        rows = rng.integers(len(next(iter(draws.values()))), size=count)
-        return {node: x[rows] for node, x in draws.items()}
+def _some(draws: Values, count: int, rng: np.random.Generator) -> Values:
+    rows = rng.integers(len(next(iter(draws.values()))), size=count)
+    return {node: x[rows] for node, x in draws.items()}
+
+
+def symmetries(joint: Joint, draws: Values, rng: np.random.Generator) -> Iterator[list[Symmetry]]:
+    """The renumberings that keep the density at draws of the posterior, each with all its keys."""
 
     def keeps_density(before: np.ndarray, values: Values) -> bool:
         # A user's function may fail where the priors are zero.
-        allowed = np.isfinite(log_density(values, replace(joint, factors=[]))).all()
-        return allowed and np.allclose(log_density(values), before, 1e-11, 1e-7)
+        allowed = np.isfinite(_log_density(replace(joint, factors=[]), values)).all()
+        return allowed and np.allclose(_log_density(joint, values), before, 1e-11, 1e-7)
 
     lengths = {n for u in joint.unknowns if not u.is_discrete for n in u.node.shape}
-    if not (counts := sorted(n for n in lengths if 2 <= n <= _MOST_COMPONENTS)):
-        return None
-    one, several = some(1), some(_CHECKED)
-    at_one = log_density(one)
-    for count in counts:
-        turned = np.roll(np.arange(count), 1)[None]
+    for count in sorted(n for n in lengths if 2 <= n <= _MOST_COMPONENTS):
+        one, several = _some(draws, 1, rng), _some(draws, _CHECKED, rng)
+        at_one, turned = _log_density(joint, one), np.roll(np.arange(count), 1)[None]
         for roles in itertools.islice(_guesses(joint, draws, count), _MOST_GUESSES):
-            candidates = list(_candidates(roles))
-            if not candidates or not keeps_density(at_one, _renumbered(one, roles, turned)):
-                continue
-            heights, copies = log_density(several), candidates[0].shuffled(several, rng)
-            if not keeps_density(heights, copies):
-                continue
-            halfway = {
-                node: (x + copies[node]) / 2 if node.kind == "float" else x
-                for node, x in several.items()
-            }
-            if (log_density(halfway) > heights - _VALLEY).mean() < 0.9:
-                judged = some(10 * _CHECKED)
-                return min(candidates, key=lambda symmetry: _spread(symmetry, judged))
+            if (
+                (found := list(_candidates(roles)))
+                and keeps_density(at_one, _renumbered(one, roles, turned))
+                and keeps_density(_log_density(joint, several), found[0].shuffled(several, rng))
+            ):
+                yield found
+
+
+def find_symmetry(joint: Joint, draws: Values, rng: np.random.Generator) -> Symmetry | None:
+    """One that leads from a mode to another, with the key that tells the components apart best."""
+    for found in symmetries(joint, draws, rng):
+        points = _some(draws, _CHECKED, rng)
+        copies = found[0].shuffled(points, rng)
+        halfway = {n: (x + copies[n]) / 2 if n.kind == "float" else x for n, x in points.items()}
+        if (_log_density(joint, halfway) > _log_density(joint, points) - _VALLEY).mean() < 0.9:
+            judged = _some(draws, 10 * _CHECKED, rng)
+            return min(found, key=lambda symmetry: _spread(symmetry, judged))
     return None
