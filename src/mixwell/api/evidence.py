@@ -79,7 +79,9 @@ class _Estimation:
         if not (draws := given):
             self.search.learn_from(draws := Draws.of(self._sample(2 * self.draws), self.model))
         posterior = PosteriorDraws.of(draws, self.search)
-        disagree = posterior.rhat[0] > _WORST_RHAT
+        # Draws of its own are readily replaced, if that is cheap.
+        limit = _SUSPECT_RHAT if self.search.is_cheap and not given else _WORST_RHAT
+        disagree = posterior.rhat[0] > limit
         refused = disagree and given and method != "auto"
         if not refused and (disagree or posterior.misses_a_mode()):
             if method == "auto":
