@@ -201,6 +201,23 @@ def test_capture_and_recapture_with_no_initial_values():
     assert_mean(posterior(model)["phi"], np.average(phi, weights=weights))
 
 
+@pytest.mark.parametrize(
+    "waiting", ["prod(1 - z[i, 1:(t-1)])", "w[i,t]; w[i,t] <- w[i,t-1] * (1 - z[i,t-1])"]
+)
+def test_animals_that_enter_a_population_are_summed_out_one_by_one(waiting, capsys):
+    model = built(
+        f"""p ~ dunif(0, 1); for (i in 1:30) {{ z[i,1] ~ dbern(0.2); w[i,1] <- 1
+            for (t in 2:6) {{ z[i,t] ~ dbern(0.7 * z[i,t-1] + 0.2 * v[i,t]); v[i,t] <- {waiting} }}
+            y[i] ~ dbern(p * z[i,6]) }}""",
+        y=np.arange(30) < 4,
+    )
+    pm.explain(model)
+    assert "for each of 30 independent parts" in capsys.readouterr().out
+    p, alive = np.linspace(0, 1, 20001), sum(0.2 * 0.8**k * 0.7 ** (5 - k) for k in range(6))
+    exact = np.average(p, weights=p**4 * (1 - alive * p) ** 26)
+    assert_mean(posterior(model, 1000, var_names="p")["p"], exact)
+
+
 def test_a_population_of_counts_with_no_initial_values():
     model = built(
         """n[1] ~ dpois(50); for (t in 2:12) { n[t] ~ dbin(0.9, n[t-1]) }""",

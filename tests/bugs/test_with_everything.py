@@ -86,6 +86,14 @@ def test_evidence_refuses_an_improper_prior(prior):
         pm.evidence(model=built(f"mu ~ {prior}; y ~ dnorm(mu, 1)", y=1))
 
 
+def test_tempering_refuses_unbounded_counts_that_depend_on_each_other():
+    model = built(
+        "m ~ dexp(1); n[1] <- 1; for (t in 2:4) { n[t] ~ dpois(m + n[t-1]) }; y ~ dpois(n[4])", y=3
+    )
+    with pytest.raises(ValueError, match=r"elements of 'n\(2:4\)' depend on each other"):
+        pm.sample_smc(model=model, **QUIET)
+
+
 @pytest.mark.parametrize(
     "sampler",
     [

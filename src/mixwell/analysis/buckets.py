@@ -127,7 +127,7 @@ class Buckets:
         read, lengths = scopes[scopes != NOTHING], np.ones(axis.max() + 1, int)
         np.maximum.at(lengths, axis[read], self._counts[read])
         check_memory(math.prod(lengths.tolist()), self._leaf.size)
-        digits = np.indices(lengths).reshape(len(lengths), -1)[axis]
+        digits = np.indices(lengths.tolist()).reshape(len(lengths), -1)[axis]
         cases = self._lowest[:, None] + np.minimum(digits, self._counts[:, None] - 1)
         table = Tables({self._leaf: cases.astype(float)})(terms.values)
         totals = summed_into(table, constant(each), len(scopes), terms.values.shape)

@@ -164,9 +164,8 @@ class Builder:
             model.add_factor(Factor(name, prior, leaf))
             tied[leaf], prior = prior, stand_in(prior, leaf, tied)
         whole, cells = name_in_trace(part.relation.name), part.relation.cells.reshape(leaf.shape)
-        model.add_unknown(
-            Unknown(name, leaf, prior, within=None if name == whole else (whole, cells))
-        )
+        within = None if name == whole else (whole, cells)
+        model.add_unknown(Unknown(name, leaf, prior, within=within, is_tied=tied is not None))
         if mass is not None:
             if self._is_observation(part):
                 event = Factor(name, Event(log_p=mass), mw.ones(leaf.shape))

@@ -13,8 +13,8 @@ _COUNTER = "_statement"
 
 def _form(expression: Expression | None) -> Hashable:
     if expression is None or isinstance(expression, Number):
-        return type(expression)
-    return type(expression), expression.name, *map(_form, expression.parts)
+        return expression and "a number"
+    return isinstance(expression, Call), expression.name, *map(_form, expression.parts)
 
 
 def _common(alike: Sequence[Expression], tables: dict[str, np.ndarray]) -> Expression:
@@ -45,9 +45,8 @@ def rolled_up(statements: Sequence[Statement]) -> tuple[list[Statement], dict[st
         loop = Loop(
             _COUNTER, Call(place, ":", [Number(place, "1"), Number(place, str(len(group)))])
         )
-        sides = zip(*[[s.target, *s.inputs()] for s in group], strict=True)
-        target, value, *bounds = (_common(alike, tables) for alike in sides)
-        rolled.append(
-            Statement(target, value, first.is_random, *bounds, loops=(*first.loops, loop))
-        )
+        target = _common([s.target for s in group], tables)
+        value = _common([s.value for s in group], tables)
+        bounds = first.bounds and _common([s.bounds for s in group if s.bounds], tables)
+        rolled.append(Statement(target, value, first.is_random, bounds, (*first.loops, loop)))
     return rolled, tables

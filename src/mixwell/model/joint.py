@@ -37,6 +37,8 @@ class Unknown:
     in_own_units: bool = False
     # For a part of a larger output: that output's name, and the flat position there of each element.
     within: tuple[str, np.ndarray] | None = None
+    # True if its elements depend on each other: its density is then a factor, and `prior` is level.
+    is_tied: bool = False
 
     @property
     def is_discrete(self) -> bool:

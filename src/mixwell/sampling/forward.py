@@ -76,6 +76,11 @@ def can_sort(unknown: Unknown) -> bool:
 def propose(unknown: Unknown, batch: Batch, rng: np.random.Generator) -> np.ndarray:
     """Draws from the variable's own distribution, given its parents in the batch."""
     family, shape = type(unknown.prior), unknown.node.shape
+    if unknown.is_tied:
+        raise NoExactDrawsError(
+            f"the elements of {unknown.name!r} depend on each other, so this method can't draw them "
+            "from their prior: use pm.sample with its default steps, and compare models by pm.loo"
+        )
     if not unknown.prior.proper:
         raise NoExactDrawsError(
             f"{unknown.name!r} has an improper {family.__name__} distribution, which can't be "
