@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.api.sample import sample
+from mixwell.api.fitting import Fitting
+from mixwell.api.sample import arguments_of
 from mixwell.api.tempering import model_for
 from mixwell.errors import (
     ConvergenceWarning,
@@ -102,9 +103,9 @@ class _Estimation:
                 for row in range(after.shape[1] - 1, after.count, after.shape[1])
             ]
         )
-        return sample(
-            draws,
-            step,
+        arguments = arguments_of(
+            draws=draws,
+            step=step,
             initvals=ends,
             var_names=names,
             cores=crew.cores,
@@ -114,6 +115,8 @@ class _Estimation:
             compute_convergence_checks=False,
             model=self.model,
         )
+        # What would be said of this trace is no concern of the user's, who never sees it.
+        return Fitting(arguments).result().trace()
 
     def _annealed(self, ladder: Ladder, method: str) -> Estimate:
         job = Annealing.of(ladder, method, self.draws, _CHAINS, gives_draws=False)

@@ -12,7 +12,6 @@ from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Substitution, evaluate_batch, placeholder
 from mixwell.model import Model
-from mixwell.model.plain import joint_log_density
 from mixwell.results import series
 from mixwell.results.trace import Trace
 from mixwell.sampling.afterwards import Afterwards
@@ -80,13 +79,13 @@ class Space:
 
     def log_density(self, values: Mapping[Node, Node]) -> Node:
         """The joint density in the variables' own units, with expressions in place of unknowns."""
-        return Substitution(values)(joint_log_density(self.joint))
+        return Substitution(values)(self.joint.log_density())
 
     def run_pilot(self, chains: int, tune: int | None) -> None:
         """Warm up the chains, fit to their draws, and compile the jumps."""
         if self.is_empty:
             self._jitter_size = 0
-            self.arrive = self._depart = Crossing([], [], [], joint_log_density(self.joint))
+            self.arrive = self._depart = Crossing([], [], [], self.joint.log_density())
             return
         outputs = self.joint.outputs | {u.name: u.node for u in self.joint.unknowns}
         self.plan = plan = Plan(replace(self.joint, outputs=outputs))
@@ -121,7 +120,7 @@ class Space:
             for node, x in spread.items()
         })  # fmt: skip
         point = mw.concatenate([mw.ravel(x) for x in spread.values()])
-        log_weight = rounded(joint_log_density(path.free)) - fit.expression(point)
+        log_weight = rounded(path.free.log_density()) - fit.expression(point)
         values = [rounded(path.rebuild(node)) for node in self.nodes]
         self.arrive = Crossing([], list(spread.values()), values, log_weight)
 

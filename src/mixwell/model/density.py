@@ -8,8 +8,8 @@ import numpy as np
 
 from mixwell.backends import Function, Port, padded_zeros
 from mixwell.errors import ModelError
-from mixwell.graph import constant, evaluate, gradient
-from mixwell.model.joint import Joint, guarded
+from mixwell.graph import evaluate, gradient
+from mixwell.model.joint import Joint
 
 
 class Density:
@@ -17,9 +17,7 @@ class Density:
 
     def __init__(self, joint: Joint) -> None:
         self.joint = joint
-        factors = joint.all_factors()
-        total = sum((factor.total() for factor in factors), constant(0.0))
-        self.logp = guarded(total, [test for factor in factors for test in factor.conditions()])
+        self.logp, total = joint.log_density(), joint.total()
         self.continuous = [unknown for unknown in joint.unknowns if not unknown.is_discrete]
         self.inputs = Port.packed([unknown.node for unknown in joint.unknowns])
         self.outputs = Port.packed([self.logp, *gradient(total, [u.node for u in self.continuous])])

@@ -7,17 +7,19 @@ from typing import Any
 import mixwell.math as mw
 from mixwell.backends.xla import Lowered, jax, jnp, with_gradient
 from mixwell.errors import ModelError, suggestion
-from mixwell.graph import constant, gradient
-from mixwell.model.joint import Joint, guarded
+from mixwell.graph import gradient
+from mixwell.model.joint import Joint
 
 
 def to_jax(joint: Joint) -> Callable[[Mapping[str, Any]], Any]:
     """The joint log density, in the variables' own units, as a function of a dictionary of them."""
     # The caller's own `jit` and `grad` would round the point before it arrived here.
     jax.config.update("jax_enable_x64", True)
-    factors, nodes = joint.all_factors(), {u.name: u.node for u in joint.unknowns}
-    total = sum((factor.total() for factor in factors), constant(0.0))
-    logp = guarded(total, [test for factor in factors for test in factor.conditions()])
+    nodes, logp, total = (
+        {u.name: u.node for u in joint.unknowns},
+        joint.log_density(),
+        joint.total(),
+    )
     logp = mw.where(mw.isnan(logp), -math.inf, logp)
     lowered = Lowered([logp, *gradient(total, [*nodes.values()])], [*nodes.values()])
     data, compiled = lowered.data(), jax.jit(lowered)

@@ -197,6 +197,14 @@ class Joint:
     def all_factors(self) -> list[Factor]:
         return [unknown.prior_factor() for unknown in self.unknowns] + self.factors
 
+    def total(self) -> Node:
+        """`log_density` with the conditions taken for granted, which is what gradients are taken of."""
+        return sum((factor.total() for factor in self.all_factors()), constant(0.0))
+
+    def log_density(self) -> Node:
+        """In the variables' own units, with every constant; -inf outside the support."""
+        return guarded(self.total(), [test for f in self.all_factors() for test in f.conditions()])
+
     def checked_point(self, point: Mapping[Any, Any]) -> dict[str, np.ndarray]:
         """Values of unknowns, given by name, by variable, or within a larger output.
 

@@ -13,11 +13,11 @@ import mixwell.math as mw
 from mixwell.distributions import FAMILIES, Distribution
 from mixwell.distributions.domains import Domain
 from mixwell.errors import ModelError
-from mixwell.graph import Node, Shape, constant, evaluate_batch, placeholder, placeholders
+from mixwell.graph import Node, Shape, evaluate_batch, placeholder, placeholders
 from mixwell.graph.calls import call, without_gradient
 from mixwell.graph.interpret import Batch
 from mixwell.graph.shapes import as_shape
-from mixwell.model.joint import Joint, Unknown, guarded
+from mixwell.model.joint import Joint, Unknown
 from mixwell.model.model import Model
 from mixwell.model.variables import Potential
 
@@ -176,13 +176,6 @@ def log_density(
         return black_box(density, x, grad=grad, vectorized=vectorized)
     distribution.check_fits(x.lengths, f"the {role} doesn't fit: a point has shape")
     return mw.sum(distribution.logp(x))
-
-
-def joint_log_density(joint: Joint) -> Node:
-    """In the variables' own units, with every constant; -inf outside the support."""
-    factors = joint.all_factors()
-    total = sum((factor.total() for factor in factors), constant(0.0))
-    return guarded(total, [test for factor in factors for test in factor.conditions()])
 
 
 def log_density_function(

@@ -54,13 +54,17 @@ def _are_apart(rows: np.ndarray) -> bool:
 
 
 def _is_split(draws: np.ndarray) -> bool:
-    """Whether one column's draws, shaped (chain, draw), have an empty gap that some chain jumps."""
-    ordered, edge = np.sort(draws, axis=None), max(draws.size // 50, 1)
-    cut = edge + 1 + np.diff(ordered[edge:-edge]).argmax()
-    sides = ordered[:cut], ordered[cut:]
-    is_wide = ordered[cut] - ordered[cut - 1] > sides[0].std() + sides[1].std()
-    jumps = np.diff(draws >= ordered[cut]).any()
-    return is_wide and jumps and min(len(np.unique(side)) for side in sides) >= _FEWEST_VALUES
+    """Whether one column's draws, shaped (chain, draw), have a nearly empty gap that a chain jumps."""
+    ordered, edge, few = np.sort(draws, axis=None), draws.size // 50, 1 + draws.size // 100
+    inner = ordered[edge:-edge]
+    low = edge + (inner[few:] - inner[:-few]).argmax()
+    below, above = ordered[: low + 1], ordered[low + few :]
+    sides = (draws >= above[0]).astype(int) - (draws <= below[-1])
+    return bool(
+        above[0] - below[-1] > below.std() + above.std()
+        and (np.abs(np.diff(sides)) == 2).any()
+        and min(len(np.unique(below)), len(np.unique(above))) >= _FEWEST_VALUES
+    )
 
 
 def _seldom_hop(rows: np.ndarray) -> bool:

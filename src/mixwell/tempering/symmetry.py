@@ -18,7 +18,6 @@ import mixwell.math as mw
 from mixwell.graph import Node, constant
 from mixwell.model import Factor, Joint, Unknown
 from mixwell.model.joint import guarded
-from mixwell.model.plain import joint_log_density
 from mixwell.results.labels import Relabelling
 from mixwell.sampling.predictive import simulate
 
@@ -100,7 +99,7 @@ def _spread(symmetry: Symmetry, values: Values) -> float:
 
 
 def _log_density(joint: Joint, values: Values) -> np.ndarray:
-    total, count = {"total": joint_log_density(joint)}, len(next(iter(values.values())))
+    total, count = {"total": joint.log_density()}, len(next(iter(values.values())))
     return simulate(Joint([], [], total), dict(values), count, np.random.SeedSequence(0))["total"]
 
 
