@@ -80,6 +80,10 @@ class _Estimation:
         if not (draws := given):
             self.search.learn_from(draws := Draws.of(self._sample(2 * self.draws), self.model))
         posterior = PosteriorDraws.of(draws, self.search)
+        if changed := draws.changed_data(self.model):
+            raise ModelError(
+                f"the trace was fitted to other data for {changed[0]!r}: sample again, or leave it out"
+            )
         # Draws of its own are readily replaced, if that is cheap.
         limit = _SUSPECT_RHAT if self.search.is_cheap and not given else _WORST_RHAT
         disagree = posterior.rhat[0] > limit
@@ -202,10 +206,6 @@ def evidence(
     if not any(unknown.node.size for unknown in joint.unknowns):
         return Estimate(model.logp_and_grad({})[0], 0.0)
     given = None if trace is None else Draws.of(trace, model)
-    if given and (changed := given.changed_data(model)):
-        raise ModelError(
-            f"the trace was fitted to other data for {changed[0]!r}: sample again, or leave it out"
-        )
     with Crew(cores, executor, progressbar) as crew:
         search = Search(joint, crew, seed_sequence(random_seed), folds=True)
         estimation = _Estimation(model, search, draws, progressbar)
