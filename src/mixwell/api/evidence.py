@@ -49,8 +49,8 @@ _CHAINS = 4
 # Beyond the first R-hat, draws aren't the posterior's. Beyond the second they are suspect.
 _WORST_RHAT, _SUSPECT_RHAT = 1.2, 1.05
 _MISSED = (
-    "The trace has missed a mode of the posterior, so its draws would give too low an evidence. "
-    "New ones from parallel tempering were used. Sample with step=pm.ParallelTempering()."
+    "The trace has missed a mode, or another part of the posterior, so its draws would give too low "
+    "an evidence. New ones from parallel tempering were used."
 )
 
 

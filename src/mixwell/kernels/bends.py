@@ -3,9 +3,9 @@
 One coordinate, standardised to u, may drive others. They may also follow a second one, v, as
 effects follow their mean. Each driven coordinate is then
 
-    x = line + curve (u² - 1) + exp(stretch u) (y - line),   where line = level + slope u + pull v,
+    x = level + slope u + pull v + curve (u² - 1) + exp(stretch u) y
 
-for a straight coordinate y. Linear dependence stays in y, so a fit to x nearly suits y too.
+for a straight coordinate y.
 """
 
 import math
@@ -27,12 +27,9 @@ def apply(bends: int, count: int, point: int, straighten: bool) -> float:
     for number in range(count):
         bend = doubles(bends + 8 * WIDTH * number)
         u, v = (x[int(bend[1])] - bend[2]) / bend[3], (x[int(bend[4])] - bend[5]) / bend[6]
-        j, line = int(bend[0]), bend[7] + bend[8] * u + bend[9] * v
-        curve, stretch = bend[10] * (u * u - 1), bend[11] * u
-        if straighten:
-            x[j] = line + (x[j] - line - curve) * math.exp(-stretch)
-        else:
-            x[j] = line + curve + (x[j] - line) * math.exp(stretch)
+        j, stretch = int(bend[0]), bend[11] * u
+        mean = bend[7] + bend[8] * u + bend[9] * v + bend[10] * (u * u - 1)
+        x[j] = (x[j] - mean) * math.exp(-stretch) if straighten else mean + x[j] * math.exp(stretch)
         log_jacobian += stretch
     return log_jacobian
 
@@ -74,15 +71,19 @@ def _coefficients(u: np.ndarray, v: np.ndarray, x: np.ndarray, effective: float)
     return [*mean, stretch]
 
 
-def _log_volume(points: np.ndarray, scales: np.ndarray) -> float:
-    return 0.5 * np.linalg.slogdet(np.cov(points / scales, rowvar=False))[1]
+def _log_volume(points: np.ndarray, bends: np.ndarray) -> float:
+    """The entropy, up to a constant, of a normal fit to the points in straight coordinates."""
+    straight = straightened(points, bends)
+    drivers = (points.mean(0)[bends[:, 1].astype(int)] - bends[:, 2]) / bends[:, 3]
+    shape = 0.5 * np.linalg.slogdet(np.corrcoef(straight, rowvar=False))[1]
+    return shape + np.log(straight.std(0)).sum() + drivers @ bends[:, -1]
 
 
-def fitted(points: np.ndarray, effective: np.ndarray) -> np.ndarray:
-    """The bends that suit some draws, given how many effective ones each coordinate has."""
+def improved(old: np.ndarray, points: np.ndarray, effective: np.ndarray) -> np.ndarray | None:
+    """Bends that suit some draws better than the old, given each coordinate's effective draws."""
     means, scales = points.mean(0), points.std(0)
     if not ((scales > 0) & (scales < np.inf)).all():
-        return np.empty((0, WIDTH))
+        return None
     standard = (points - means) / scales
     some = standard[:: -(-len(points) // _MOST_POINTS)]
     gains = np.array([_gains(u, some) for u in some.T])
@@ -101,5 +102,5 @@ def fitted(points: np.ndarray, effective: np.ndarray) -> np.ndarray:
         gains[[driver, *driven]] = gains[:, [driver, leader, *driven]] = 0.0
     bends = np.array(rows).reshape(-1, WIDTH)
     # Bends that suit pairs can spoil a thin ridge through many coordinates.
-    gain = _log_volume(points, scales) - _log_volume(straightened(points, bends), scales)
-    return bends if gain > _LEAST_TOTAL else bends[:0]
+    gain = _log_volume(points, old) - _log_volume(points, bends)
+    return bends if gain > (0.0 if old.size else _LEAST_TOTAL) else None

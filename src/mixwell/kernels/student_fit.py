@@ -76,11 +76,24 @@ def _share(signal: float, noise: float) -> float:
     return max(0.0, 1.0 - 1.2 * noise / signal) if signal > 0 else 0.0
 
 
+def _bend(state: State, points: np.ndarray, effective: np.ndarray) -> None:
+    """Take better bends if there are any. The coordinates that they change are fitted afresh."""
+    old = state.bends.reshape(-1, bends.WIDTH)
+    if (new := bends.improved(old, points, effective)) is None:
+        return
+    changed = np.isin(np.arange(state.size), [*old[:, 0], *new[:, 0]])
+    state.allocate("bends", new.size)[:], state.bend_count = new.ravel(), len(new)
+    straight, (centre, factor) = bends.straightened(points, new), installed(state)
+    fresh = np.diag(straight.std(0))
+    fresh[np.ix_(~changed, ~changed)] = np.linalg.qr(factor[:, ~changed], "r")
+    install(state, np.where(changed, straight.mean(0), centre), fresh)
+
+
 def _refit(state: State) -> tuple[float, bool]:
     """Move the fit towards the window. Gives its moves per independent draw, and if that's final."""
     size, count = state.size, state.history_count
     history = state.history.reshape(-1, size + 1)[:count]
-    white, (centre, factor) = whitened(state, history[:, :size]), installed(state)
+    white = whitened(state, history[:, :size])
     spreads = np.abs(white - white.mean(0))
     ess = series.mixing(np.column_stack([white, history[:, size], spreads])[None]).ess
     # A constant has no ESS. That is bad news of a coordinate, but not of a uniform density.
@@ -88,9 +101,9 @@ def _refit(state: State) -> tuple[float, bool]:
     least, typical = np.nanmin(ess), np.median(ess[:size])
     moves_per_draw = count * state.history_every / least
     if 1 < size <= _NEWTON_SIZE and (state.bend_count or moves_per_draw > 10 + size):
-        found = bends.fitted(history[:, :size], ess[:size])
-        state.allocate("bends", found.size)[:], state.bend_count = found.ravel(), len(found)
-        white, state.stale = whitened(state, history[:, :size]), 1
+        _bend(state, history[:, :size], ess[:size])
+        white = whitened(state, history[:, :size])
+    centre, factor = installed(state)
     mean = white.mean(0)
     centred = white - mean
     early, late = (half.T @ half / len(half) for half in np.array_split(centred, 2))
