@@ -116,7 +116,7 @@ def along_axis(m, rng, pool, x):
         lambda: m.cumsum(x, axis) / x.shape[axis], lambda: m.softmax(x, axis=axis),
         lambda: m.scan(lambda carry, step: 0.5 * rate * carry + m.sin(step + m.mean(carry)), start, x),
         lambda: m.add_at(x, rng.integers(x.shape[0], size=9), rate),
-        lambda: m.prod(1 + 0.1 * m.sin(x), axis=axis),
+        lambda: m.prod(1 + m.sin(x) / (1 + x.shape[axis]), axis=axis),
     ])()  # fmt: skip
 
 
