@@ -79,13 +79,14 @@ def test_a_curved_ridge_and_a_funnel_without_a_gradient(target, size, mean, sd):
     assert_sd(first, sd)
 
 
-def test_the_gradient_free_kernel_is_invariant_under_bends_that_fit_badly():
+@pytest.mark.parametrize("pull", [0.3, 0.8])
+def test_the_gradient_free_kernel_is_invariant_under_bends_that_fit_badly(pull):
     with pm.Model() as model:
         pm.Normal("x", shape=3)
 
     def bend(chain):
         (state,) = chain.kernels
-        state.allocate("bends", 12)[:] = [2, 0, 0.3, 1.2, 1, -0.2, 0.9, 0.1, 0.4, 0.5, 0.6, 0.7]
+        state.allocate("bends", 12)[:] = [2, 0, 0.3, 1.2, 1, -0.2, 0.9, 0.1, 0.4, pull, 0.6, 0.7]
         state.bend_count = 1
 
     plan = Plan(model.freeze(), [pm.GradientFree()])

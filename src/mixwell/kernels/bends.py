@@ -34,6 +34,25 @@ def apply(bends: int, count: int, point: int, straighten: bool) -> float:
     return log_jacobian
 
 
+@routine
+def squeeze(bends: int, count: int, point: int, chosen: int, shift: float) -> float:
+    """Shift one bend's driver by some standard deviations, and scale all that it drives to match.
+
+    Those that follow v one for one are scaled about v itself, since any fitted centre misses a
+    narrow neck. Returns the log Jacobian.
+    """
+    x, first, log_jacobian = doubles(point), doubles(bends + 8 * WIDTH * chosen), 0.0
+    for number in range(count):
+        bend = doubles(bends + 8 * WIDTH * number)
+        if bend[1] == first[1]:
+            j, leader, pull = int(bend[0]), x[int(bend[4])], bend[9] / bend[6]
+            centre = leader if abs(pull - 1) < 0.4 else bend[7] + pull * (leader - bend[5])
+            x[j] = centre + (x[j] - centre) * math.exp(bend[11] * shift)
+            log_jacobian += bend[11] * shift
+    x[int(first[1])] += first[3] * shift
+    return log_jacobian
+
+
 @EntryPoint
 def _straighten(bends: int, count: int, points: int, rows: int, size: int) -> int:
     for row in range(rows):

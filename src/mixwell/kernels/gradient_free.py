@@ -35,7 +35,7 @@ _RECORD = record_type(
     numbers="freedom reach stride_length log_jacobian",
 )
 _record_of = record_at(_RECORD)
-_WALK_SHARE = 0.15
+_WALK_SHARE, _SQUEEZE_SHARE = 0.15, 0.2
 
 
 def new_state(size: int) -> State:
@@ -71,12 +71,6 @@ def install(state: State, centre: np.ndarray, factor: np.ndarray) -> None:
 
 
 @routine
-def _add_product(k: Any, result: int, vector: int, matrix: int) -> None:
-    for i in range(k.size):
-        add_scaled(result, result, doubles(vector)[i], matrix + 8 * i * k.stride, k.stride)
-
-
-@routine
 def _decide(k: Any, log_correction: float) -> float:
     """Bend `trial` and move to it, or not. Returns the probability that there was of moving."""
     log_jacobian = bends.apply(k.bends, k.bend_count, k.trial, False)
@@ -102,7 +96,30 @@ def _move_along_axis(k: Any) -> float:
 
 
 @routine
+def _whiten_trial(k: Any) -> float:
+    """Straighten `trial`, and set `trial_white` to match. Returns the bends' log Jacobian."""
+    log_jacobian = bends.apply(k.bends, k.bend_count, k.trial, True)
+    for i in range(k.size):
+        doubles(k.trial_white)[i] = 0.0
+    for i in range(k.size):
+        away = doubles(k.trial)[i] - doubles(k.centre)[i]
+        add_scaled(k.trial_white, k.trial_white, away, k.inverse + 8 * i * k.stride, k.stride)
+    return log_jacobian
+
+
+@routine
+def _squeeze(k: Any) -> float:
+    """A walk along a funnel, which reaches further into its neck than the fit does."""
+    chosen, shift = int(uniform(k.generator) * k.bend_count), normal(k.generator)
+    copy(k.trial, k.position, k.stride)
+    log_jacobian = bends.squeeze(k.bends, k.bend_count, k.trial, chosen, shift)
+    return _decide(k, log_jacobian + k.log_jacobian - _whiten_trial(k))
+
+
+@routine
 def _move(k: Any) -> float:
+    if k.bend_count and uniform(k.generator) < _SQUEEZE_SHARE:
+        return _squeeze(k)
     walks, jitter = uniform(k.generator) < _WALK_SHARE, normal(k.generator)
     exponent, spread = 0.5 * (k.freedom + k.size), k.freedom + dot(k.white, k.white, k.stride)
     fresh = k.reach * math.exp(0.5 * jitter)
@@ -118,7 +135,9 @@ def _move(k: Any) -> float:
     for i in range(k.size):
         doubles(k.trial_white)[i] = kept * doubles(k.white)[i] + noise * normal(k.generator)
     copy(k.trial, k.centre, k.stride)
-    _add_product(k, k.trial, k.trial_white, k.factor)
+    for i in range(k.size):
+        along = doubles(k.trial_white)[i]
+        add_scaled(k.trial, k.trial, along, k.factor + 8 * i * k.stride, k.stride)
     new_spread = k.freedom + dot(k.trial_white, k.trial_white, k.stride)
     probability = _decide(k, 0.0 if walks else exponent * math.log(new_spread / spread))
     if k.adapting:
@@ -137,11 +156,8 @@ def transition(address: int) -> int:
     if k.stale:
         k.logp, k.stale = evaluate(k, k.position, 0), 0
         copy(k.trial, k.position, k.stride)
-        k.log_jacobian = bends.apply(k.bends, k.bend_count, k.trial, True)
-        add_scaled(k.trial, k.trial, -1.0, k.centre, k.stride)
-        for i in range(k.size):
-            doubles(k.white)[i] = 0.0
-        _add_product(k, k.white, k.trial, k.inverse)
+        k.log_jacobian = _whiten_trial(k)
+        copy(k.white, k.trial_white, k.stride)
     total = 0.0
     for _ in range(k.moves):
         total += _move_along_axis(k) if k.along_axes else _move(k)
