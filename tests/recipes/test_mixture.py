@@ -44,7 +44,7 @@ def assert_mean(draws, exact):
 
 @pytest.mark.parametrize(
     ("k", "collapsed", "proposals"),
-    [(2, True, 1), (2, False, 1), (3, True, 1), (3, False, 1), (3, False, 30), (None, True, 1)],
+    [(2, True, 1), (2, False, 1), (3, True, 1), (3, False, 1), (3, False, 10), (None, True, 1)],
 )
 def test_agrees_with_enumeration(k, collapsed, proposals, monkeypatch):
     """With many proposals, it is mostly splits and merges that are tested."""
@@ -94,7 +94,34 @@ def test_finds_clusters_far_from_the_origin_and_relabels_them(k, d):
         assert (aligned["z"] == truth).mean() > 0.97
 
 
-def test_a_small_far_cluster_that_the_start_misses_is_found():
+@pytest.mark.parametrize(
+    ("d", "apart", "sds"), [(1, 1000, [1, 1]), (1, 60, [10, 0.1]), (20, 4, [1, 1])]
+)
+def test_the_default_prior_follows_the_spread_within_clusters(d, apart, sds):
+    second = (np.arange(100) >= 60)[:, None]
+    data = np.random.default_rng(0).normal(
+        apart * second, np.where(second, sds[1], sds[0]), (100, d)
+    )
+    trace = pm.GaussianMixture(2).sample(
+        data, 100, tune=50, compute_convergence_checks=False, random_seed=1
+    )
+    assert abs(pm.coclustering(trace) - (second == second.T)).mean() < 0.02
+    variances = np.median(trace["covariances"], 0)[:2].trace(axis1=1, axis2=2)
+    assert np.allclose(
+        variances, [data[:60].var(0).sum(), data[60:].var(0).sum()], rtol=0.15, atol=0
+    )
+
+
+def test_long_clusters_side_by_side_are_told_apart():
+    second = np.arange(500) >= 300
+    data = np.random.default_rng(0).normal(np.outer(second, [0, 8])) @ [[10, 10], [-0.3, 0.3]]
+    trace = pm.GaussianMixture(2).sample(
+        data, 20, tune=20, compute_convergence_checks=False, random_seed=1
+    )
+    assert (trace["z"] == second).mean() > 0.99
+
+
+def test_a_small_far_cluster_is_found():
     data = np.random.default_rng(0).normal(np.repeat([0, 9, 25], [3000, 2000, 4]))
     trace = pm.GaussianMixture(3).sample(
         data, 20, tune=100, compute_convergence_checks=False, random_seed=1

@@ -117,6 +117,14 @@ def test_a_seed_fixes_the_draws_whatever_the_cores():
     assert np.array_equal(a, b) and not np.array_equal(a[:2000], a[2000:4000])
 
 
+def test_order_that_outlasts_a_first_order_transition_is_reported():
+    with pytest.warns(pm.ConvergenceWarning) as caught:
+        pm.Potts((16, 16), np.log(1 + 100**0.5) - 0.1, states=100).sample(
+            200, "swendsen_wang", random_seed=1
+        )
+    assert "chains disagree:" in str(caught[0].message)
+
+
 def test_slow_mixing_is_reported():
     with pytest.warns(pm.ConvergenceWarning):
         pm.Ising((64, 64), 0.4407).sample(300, "gibbs", random_seed=1)

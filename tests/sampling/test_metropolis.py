@@ -98,6 +98,19 @@ def test_bad_proposals_are_explained(proposal, words):
         pm.sample(10, pm.Metropolis(proposal=proposal), **QUIET)
 
 
+def test_a_proposal_must_give_every_element():
+    with pm.Model(), pytest.raises(ValueError, match=r"'x' is shaped \(2,\), but the proposal"):
+        pm.Normal("x", shape=2)
+        pm.sample(10, pm.Metropolis(proposal=lambda rng, x: (rng.normal(), 0)), **QUIET)
+
+
+def test_a_walk_crosses_impossible_values():
+    with pm.Model():
+        pm.Categorical("x", [0.7, 0, 0, 0, 0, 0.3])
+        trace = pm.sample(step=pm.Metropolis(), thin=200, **QUIET)
+    assert_mean(trace.posterior["x"], 1.5)
+
+
 def test_slice_finds_extreme_scales_and_large_counts():
     with pm.Model():
         pm.Normal("x", [1e9, 0], [1e7, 1e-9])

@@ -46,7 +46,11 @@ def _walk_each(k: Any) -> None:
     gain, rate = min(2.0, 20.0 / (k.iteration + 1)), 0.0
     for i in range(k.size):
         old, step = x[i], scale[i] * normal(k.generator)
-        x[i] += math.copysign(math.floor(abs(step)) + 1.0, step) if discrete[i] else step
+        if discrete[i]:
+            # A long step now and then crosses values that are impossible.
+            reach = 10.0 if uniform(k.generator) < 0.1 else 1.0
+            step = math.copysign(math.floor(reach * abs(step)) + 1.0, step)
+        x[i] += step
         accepted, probability = _decide(k, k.position, 0.0)
         if k.status:
             return
@@ -54,7 +58,7 @@ def _walk_each(k: Any) -> None:
             x[i] = old
         rate += probability
         if k.adapting:
-            # A floor keeps steps of 2 possible, which a support with gaps needs.
+            # A floor keeps whole steps of more than 1 possible.
             scale[i] = max(
                 scale[i] * math.exp(gain * (probability - TARGET_ACCEPT)), 0.5 * discrete[i]
             )

@@ -1,7 +1,7 @@
 """`pm.GaussianMixture`."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from mixwell.graph.arrays import float_array
 from mixwell.kernels import clustering as kernel
 from mixwell.kernels import random
 from mixwell.kernels.records import Record
+from mixwell.recipes.kmeans import covariance_within, rough_labels
 from mixwell.recipes.running import Advance, checked_trace, run_chains
 from mixwell.results.labels import matching_orders
 from mixwell.results.trace import Trace
@@ -24,7 +25,7 @@ _DIMS = {
 }
 # A Dirichlet process starts with too many clusters, since they merge more readily than they split.
 _FIRST_CLUSTERS = 12
-# Proposals to split or merge, before each sweep. They are what lets a Dirichlet process mix.
+# Proposals to split or merge, before each sweep: for each component, and for a Dirichlet process.
 _PROPOSALS, _PROCESS_PROPOSALS = 1, 16
 
 
@@ -45,25 +46,14 @@ def _checked_data(X: Any) -> np.ndarray:
     return data.reshape(len(data), -1)
 
 
-def _first_labels(data: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """The best of a few k-means clusterings, each seeded with rows that lie far apart."""
-
-    def distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
-        return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(0)
-
-    data = data - data.mean(0)
-    some, tries = data[rng.permutation(len(data))[:500]], []
-    for _ in range(6):
-        centres = some[rng.integers(len(some), size=k)]
-        for j in range(1, k):
-            far = distances(some, centres[:j]).min(1) / rng.exponential(size=len(some))
-            centres[j] = some[far.argmax()]
-        for _ in range(4):
-            members = distances(some, centres).argmin(1) == np.arange(k)[:, None]
-            counts = members.sum(1, keepdims=True)
-            centres = np.where(counts, members @ some / counts.clip(1), centres)
-        tries.append((distances(some, centres).min(1).sum(), centres))
-    return distances(data, min(tries, key=lambda pair: pair[0])[1]).argmin(1)
+class _Prior(NamedTuple):
+    mean: np.ndarray
+    kappa: float
+    # The Cholesky factor of the scale.
+    factor: np.ndarray
+    nu: float
+    # The data, in units in which the mean is 0 and the scale is the identity.
+    white: np.ndarray
 
 
 class GaussianMixture:
@@ -71,10 +61,10 @@ class GaussianMixture:
 
     concentration: of the Dirichlet prior, for each weight, or of the process.
     scale, nu: each covariance is inverse Wishart with this matrix and these degrees of freedom.
-        By default `nu` is the dimension + 2, which makes `scale` the prior mean, and `scale` is
-        diagonal, with a quarter of each feature's standard deviation on each axis.
+        By default `nu` is twice the dimension + 1, and `scale` makes the prior mean the
+        covariance within a cluster, as k-means estimates it.
     mean, kappa: each mean is normal about `mean`, with its covariance over `kappa`.
-        By default `mean` is that of the data.
+        By default `mean` is that of the data, and `kappa` is small enough to reach all of them.
     """
 
     @suggests_keywords
@@ -84,27 +74,20 @@ class GaussianMixture:
         *,
         concentration: float = 1.0,
         mean: Any = None,
-        kappa: float = 0.05,
+        kappa: float | None = None,
         scale: Any = None,
         nu: float | None = None,
     ) -> None:
         self.k = None if k is None else check_count("k", k, 1)
         self.concentration = _positive("concentration", concentration)
-        self.kappa = _positive("kappa", kappa)
+        self.kappa = None if kappa is None else _positive("kappa", kappa)
         self.nu = None if nu is None else _positive("nu", nu)
         self.mean, self.scale = mean, scale
 
-    def _prior(self, data: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """Its mean, the Cholesky factor of its scale, and its degrees of freedom."""
+    def _scale(self, data: np.ndarray, strength: float) -> np.ndarray:
         d = data.shape[1]
-        nu = d + 2.0 if self.nu is None else self.nu
-        if nu <= d - 1:
-            raise ValueError(f"nu must be above {d - 1} for {d} features, got {nu}")
-        mean = data.mean(0) if self.mean is None else float_array(self.mean)[0]
-        if mean.shape not in ((), (d,)) or not np.isfinite(mean).all():
-            raise ValueError(f"mean must be a finite number, or {d} of them; got {self.mean}")
         if self.scale is None:
-            return mean, np.diag(np.where(np.ptp(data, axis=0) > 0, data.std(0) / 4, 1.0)), nu
+            return strength * covariance_within(data, self.k or 2 * _FIRST_CLUSTERS)
         scale = float_array(self.scale)[0]
         if scale.shape in ((), (d,)):
             scale = scale * np.eye(d)
@@ -115,31 +98,46 @@ class GaussianMixture:
             or np.linalg.eigvalsh(scale)[0] <= 0
         ):
             raise ValueError(f"scale must be a symmetric, positive definite {d} × {d} matrix")
-        return mean, np.linalg.cholesky(scale), nu
+        return scale
 
-    def _count_terms(self, rows: int, d: int, nu: float) -> np.ndarray:
+    def _prior(self, data: np.ndarray) -> _Prior:
+        d = data.shape[1]
+        nu = 2 * d + 1.0 if self.nu is None else self.nu
+        if nu <= d - 1:
+            raise ValueError(f"nu must be above {d - 1} for {d} features, got {nu}")
+        mean = data.mean(0) if self.mean is None else float_array(self.mean)[0]
+        if mean.shape not in ((), (d,)) or not np.isfinite(mean).all():
+            raise ValueError(f"mean must be a finite number, or {d} of them; got {self.mean}")
+        # The scale over this is the prior mean of a covariance, where there is one.
+        strength = max(nu - d - 1, 1.0)
+        factor = np.linalg.cholesky(self._scale(data, strength))
+        white = np.ascontiguousarray(np.linalg.solve(factor, (data - mean).T).T)
+        kappa = self.kappa or 1 / max(20.0, strength * np.mean(white**2))
+        return _Prior(mean, kappa, factor, nu, white)
+
+    def _count_terms(self, prior: _Prior) -> np.ndarray:
         """For each count, what it alone adds to the log chance that one more row joins."""
         from scipy.special import gammaln
 
-        counts = np.arange(rows + 1.0)
+        counts, d = np.arange(len(prior.white) + 1.0), len(prior.factor)
         chance = counts + self.concentration * (counts == 0 if self.k is None else 1)
-        precision, power = self.kappa + counts, (nu + counts + 1) / 2
+        precision, power = prior.kappa + counts, (prior.nu + counts + 1) / 2
         shrinking = d / 2 * np.log(precision / (precision + 1) / np.pi)
         return np.log(chance) + gammaln(power) - gammaln(power - d / 2) + shrinking
 
-    def _chain(
-        self, white: np.ndarray, nu: float, collapsed: bool, seed: np.random.SeedSequence
-    ) -> Record:
-        (n, d), (start_seed, own_seed) = white.shape, seed.spawn(2)
-        labels = _first_labels(white, self.k or _FIRST_CLUSTERS, np.random.default_rng(start_seed))
+    def _chain(self, prior: _Prior, collapsed: bool, seed: np.random.SeedSequence) -> Record:
+        (n, d), (start_seed, own_seed) = prior.white.shape, seed.spawn(2)
+        labels = rough_labels(
+            prior.white, self.k or _FIRST_CLUSTERS, np.random.default_rng(start_seed)
+        )
         used, labels = np.unique(labels, return_inverse=True)
         # Only the pages of the table that clusters reach are ever touched.
-        capacity, terms = self.k or n + 1, self._count_terms(n, d, nu)
+        capacity, terms = self.k or n + 1, self._count_terms(prior)
         return Record(
             kernel.MIXTURE,
             rows=n,
             dimension=d,
-            data=white,
+            data=prior.white,
             labels=labels.astype(np.int32),
             generator=random.new_state(own_seed),
             collapsed=bool(collapsed),
@@ -151,10 +149,10 @@ class GaussianMixture:
             weights=np.empty(capacity),
             work=np.empty(d),
             members=np.empty(n, np.int32),
-            proposals=(_PROPOSALS if self.k else _PROCESS_PROPOSALS) * (n > 1),
+            proposals=(_PROPOSALS * self.k if self.k else _PROCESS_PROPOSALS) * (n > 1),
             concentration=self.concentration,
-            mean_precision=self.kappa,
-            freedom=nu,
+            mean_precision=prior.kappa,
+            freedom=prior.nu,
         )
 
     @suggests_keywords
@@ -177,6 +175,8 @@ class GaussianMixture:
         X: shaped (rows, features), or (rows,) for one feature.
         collapsed: whether each label is drawn with the weights, means and covariances integrated
             out. A Dirichlet process always is.
+        draws, tune, thin: the draws that each chain keeps, the sweeps that it discards first, and
+            the sweeps for each draw.
 
         Components are matched across draws and chains, and numbered from the largest down.
         """
@@ -186,10 +186,9 @@ class GaussianMixture:
         if self.k is None and not collapsed:
             raise ValueError("a Dirichlet process needs collapsed=True, or else a number `k`")
         data = _checked_data(X)
-        (n, d), (mean, factor, nu) = data.shape, self._prior(data)
-        white = np.ascontiguousarray(np.linalg.solve(factor, (data - mean).T).T)
+        (n, d), prior = data.shape, self._prior(data)
         seeds, z = seed_sequence(random_seed).spawn(chains), np.empty((chains, draws, n), np.int32)
-        records = [self._chain(white, nu, collapsed, seed) for seed in seeds]
+        records = [self._chain(prior, collapsed, seed) for seed in seeds]
 
         def labelling(c: int) -> Advance:
             return lambda first, last: (
@@ -222,11 +221,11 @@ class GaussianMixture:
         log_weights, counts, log_densities = np.moveaxis(results[..., :3], -1, 0)
         if self.k is None:
             log_weights[:, :, :-1][counts[..., :-1] == 0] = -np.inf
-        factors = factor @ results[..., 3 + d :].reshape(chains, draws, slots, d, d)
+        factors = prior.factor @ results[..., 3 + d :].reshape(chains, draws, slots, d, d)
         posterior = {
             "z": z,
             "weights": np.exp(log_weights - np.logaddexp.reduce(log_weights, -1, keepdims=True)),
-            "means": mean + results[..., 3 : 3 + d] @ factor.T,
+            "means": prior.mean + results[..., 3 : 3 + d] @ prior.factor.T,
             "covariances": factors @ factors.mT,
             "clusters": (counts > 0).sum(-1),
         }

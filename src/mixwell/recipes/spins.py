@@ -48,7 +48,9 @@ def _thresholds(probabilities: np.ndarray) -> np.ndarray:
 
 
 class _Chain(Record):
-    def __init__(self, model: "Potts", moves: int, seed: np.random.SeedSequence) -> None:
+    def __init__(
+        self, model: "Potts", moves: int, seed: np.random.SeedSequence, disordered: bool = False
+    ) -> None:
         graph, self.model = model.graph, model
         start_seed, own_seed = seed.spawn(2)
         if moves & kernel.GIBBS and model.is_tabulated:
@@ -77,7 +79,7 @@ class _Chain(Record):
             coins=np.empty(kernel.LONGEST_RUN, np.uint8) if graph.is_lattice else 0,
         )
         self.scale_couplings(1.0)
-        self._start(np.random.default_rng(start_seed))
+        self._start(np.random.default_rng(start_seed), disordered)
 
     def scale_couplings(self, strength: float) -> None:
         couplings, fields = strength * self.model.couplings, self.model.fields
@@ -89,10 +91,10 @@ class _Chain(Record):
             thresholds = _thresholds(0.5 + 0.5 * np.tanh(odds / 2))
             self.set(thresholds=thresholds, threshold_stride=len(up) * (len(thresholds) > 1))
 
-    def _start(self, rng: np.random.Generator) -> None:
+    def _start(self, rng: np.random.Generator, disordered: bool) -> None:
         """In order where neighbours attract: order melts far faster than domains merge."""
         fields, spins = self.model.fields, self["spins"]
-        if (self.model.couplings < 0).any():
+        if disordered or (self.model.couplings < 0).any():
             spins[:] = rng.integers(self.model.states, size=spins.size)
         elif len(fields) > 1:
             spins[:] = (fields + rng.gumbel(size=fields.shape)).argmax(1)
@@ -175,6 +177,15 @@ class Potts:
     def _allows_clusters(self) -> bool:
         return self.states == 2 or bool((self.couplings >= 0).all())
 
+    @property
+    def _may_stay_ordered(self) -> bool:
+        """Whether an ordered start might be wrong and yet never melt, as near a first-order transition.
+
+        Those lie where a site's energy in order is 1 to 1.5 times its entropy in disorder.
+        """
+        energy = self.graph.sums_by_site(self.couplings).mean() / 2
+        return self.states > 2 and energy < 1.6 * math.log(self.states)
+
     def _moves(self, method: str) -> int:
         if method == "auto":
             # Dobrushin's condition, under which single sites mix fast.
@@ -225,7 +236,7 @@ class Potts:
         kept = np.empty((chains, sweeps, self.graph.size if keep_spins else 0), np.uint8)
 
         def advancing(number: int, seed: np.random.SeedSequence) -> Advance:
-            chain = _Chain(self, moves, seed)
+            chain = _Chain(self, moves, seed, number % 2 == 1 and self._may_stay_ordered)
             chain.set(adapting=True)
 
             def advance(first: int, last: int) -> None:

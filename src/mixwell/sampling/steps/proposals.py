@@ -114,7 +114,12 @@ class Proposer:
                 f"a proposal for {list(x)} gives a dictionary by those names; got {new!r}"
             )
         for unknown in self._unknowns:
-            value = unknown.checked_value(new if alone else new[unknown.name])
+            value = np.asarray(new if alone else new[unknown.name], float)
+            target = self._proposed[unknown.node]
+            if value.size != target.size:
+                raise ModelError(
+                    f"{unknown.name!r} is shaped {target.shape}, but the proposal gave {value.shape}"
+                )
             if unknown.is_discrete and (value != np.floor(value)).any():
                 raise ModelError(f"{unknown.name!r} is discrete, but the proposal gave {value}")
-            self._proposed[unknown.node][...] = value
+            target.flat = value
