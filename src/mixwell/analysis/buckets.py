@@ -78,7 +78,7 @@ class Buckets:
     """Of a vector `leaf`, whose elements take `counts` values from `lowest` up."""
 
     # No element has weights of its own, as a layer does.
-    unary = None
+    unary, uses_running_sums = None, False
 
     def __init__(
         self, leaf: Node, lowest: np.ndarray, counts: np.ndarray, density: Sequence[Term]

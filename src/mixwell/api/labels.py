@@ -21,7 +21,7 @@ def coclustering(trace: Trace, var_name: Node | str = "z") -> np.ndarray:
 
     var_name: the variable that holds the labels.
     """
-    (name,) = names_of([var_name]) or ()
+    name = str(var_name.name if isinstance(var_name, Node) else var_name)
     labels = posterior_of(trace, name)[name].values
     if labels.dtype.kind not in "iub" or labels.ndim < 3:
         raise ValueError(f"{name!r} holds no labels: it isn't an array of whole numbers")
@@ -44,7 +44,8 @@ def relabel(
 
     Components are numbered in the order of the first parameter that is permuted.
     """
-    posterior, guides, listed = posterior_of(trace), names_of(by) or [], names_of(var_names)
+    posterior, guides = posterior_of(trace), names_of(by) or []
+    listed = names_of([*var_names] if isinstance(var_names, Mapping) else var_names)
     draws = {str(name): variable.values for name, variable in posterior.data_vars.items()}
     for name in [*guides, *(listed or ())]:
         if name not in draws:

@@ -17,7 +17,7 @@ from mixwell.sampling.runner import SLICE_SECONDS, TICK_SECONDS, available_cores
 from mixwell.sampling.steps import check_count
 
 # Does the steps of one chain from a first up to a last, which is left out.
-Advance = Callable[[int, int], None]
+Advance = Callable[[int, int], object]
 
 
 def run_chains(
