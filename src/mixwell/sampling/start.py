@@ -139,6 +139,10 @@ class _Offers:
         self._positions = [_rows(list(map(position, u.block.unknowns))) for u in plan.updates]
         self._plan = plan
         self._margin = 2.0 * plan.layout.size + 10
+        self._tried: list[float] = []
+
+    def were_mostly_impossible(self) -> bool:
+        return 2 * self._tried.count(-np.inf) > len(self._tried)
 
     def place(self, chain: Chain, row: int) -> None:
         chain.place(self._values[row], [positions[row] for positions in self._positions])
@@ -166,6 +170,7 @@ class _Offers:
         for number in sets:
             rows = range(number * _SET, (number + 1) * _SET)
             densities = {row: self._log_density(chain, row, slopes) for row in rows}
+            self._tried += densities.values()
             least = max(densities.values()) - self._margin
             good += [row for row, density in densities.items() if -np.inf < density >= least]
         return good
@@ -218,6 +223,7 @@ def place_chains(
     sets = _SETS if 1 < len(chains) < _MANY_CHAINS and plan.layout.size <= _LARGE else 1
     waiting = list(range(len(chains)))
     counts: list[dict[str, np.ndarray]] = [{} for _ in chains]
+    has_counts = any(u.is_discrete and u.prior.support.upper is None for u in joint.unknowns)
     for round_number in range(_ROUNDS):
         candidates = _Candidates(rng, sets * len(waiting), round_number)
         for unknown in joint.unknowns:
@@ -228,6 +234,9 @@ def place_chains(
             candidates.restate(effect)
         offers = _Offers(plan, candidates)
         found = offers.choices([chains[i] for i in waiting], sets)
+        # If few draws of counts exceed those observed, they are the prior's largest, and a trap.
+        are_wild = has_counts and not round_number and offers.were_mostly_impossible()
+        found = [[] for _ in waiting] if are_wild else found
         choices = {i: rows for i, rows in zip(waiting, found, strict=True) if rows}
         for i, row in zip(choices, offers.far_apart(list(choices.values())), strict=True):
             offers.place(chains[i], row)
@@ -236,7 +245,7 @@ def place_chains(
         if not round_number:
             # Later rounds try wild points, whose faults say less about the model.
             first_tried = candidates.batch
-        for i in waiting if round_number % 10 == 1 else ():
+        for i in waiting if are_wild or round_number % 10 == 1 else ():
             counts[i] = feasible_counts(joint, point_at(plan, chains[i].values), given[i], rng)
     _explain_no_start(joint, first_tried, given[waiting[0]])
 
