@@ -2,7 +2,7 @@
 
 import numpy as np
 from jobs import Job
-from of_bugs import DRAWS, coda_ess, files, jags
+from of_bugs import DRAWS, files, their_fit
 
 QUIET = {"random_seed": 1, "progressbar": False}
 
@@ -27,10 +27,7 @@ def declare(name, sizes, unit, simulate, watched, bugs, step=lambda pm: None):
 
         @job.by("JAGS")
         def _(size):
-            folder, names = files(lambda rng, n: (bugs, simulate(rng, n), watched, {}), size)
-            monitors = "".join(f"monitor {name}\n" for name in names)
-            run = jags(folder, f"update 500\n{monitors}update {DRAWS}\ncoda *, stem(STEM)\n")
-            return run, lambda _: coda_ess(folder)
+            return their_fit(*files(lambda rng, n: (bugs, simulate(rng, n), watched, {}), size))
 
         return build
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from jobs import Job
-from of_bugs import DRAWS, coda_ess, files, jags
+from of_bugs import DRAWS, files, their_fit
 from of_gibbs import QUIET
 
 CRITICAL, SWEEPS = math.log(1 + math.sqrt(2)) / 2, 200
@@ -129,9 +129,7 @@ def mixture(name, k, collapsed, sizes):
 @mixture("collapsed", 3, True, (100, 200, 1000)).by("JAGS")
 @mixture("plain", 3, False, (100, 200, 1000)).by("JAGS")
 def _(size):
-    folder, _ = files(in_bugs, size)
-    run = jags(folder, f"update 500\nmonitor largest\nupdate {DRAWS}\ncoda *, stem(STEM)\n")
-    return run, lambda _: coda_ess(folder)
+    return their_fit(*files(in_bugs, size))
 
 
 mixture("Dirichlet process", None, True, (100, 200, 1000))

@@ -4,13 +4,17 @@ import math
 
 import numpy as np
 
+from mixwell.backends import padded_zeros
 from mixwell.native import doubles, routine, words
 
 _U = np.uint64
 
 
 def new_state(seed: np.random.SeedSequence) -> np.ndarray:
-    return seed.generate_state(4, np.uint64)
+    """On a cache line of its own, or chains on two threads would slow each other severalfold."""
+    state = padded_zeros(4, np.uint64)
+    state[:] = seed.generate_state(4, np.uint64)
+    return state
 
 
 @routine

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixwell.backends import padded_zeros
 from mixwell.errors import at_position, first_position, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import clustering as kernel
@@ -146,8 +147,8 @@ class GaussianMixture:
             table=np.empty((kernel.SPARE + capacity, kernel.row_size(d)))[kernel.SPARE :],
             log_terms=terms,
             log_totals=np.append(0, terms.cumsum()),
-            weights=np.empty(capacity),
-            work=np.empty(d),
+            weights=padded_zeros(capacity),
+            work=padded_zeros(d),
             members=np.empty(n, np.int32),
             proposals=(_PROPOSALS * self.k if self.k else _PROCESS_PROPOSALS) * (n > 1),
             concentration=self.concentration,

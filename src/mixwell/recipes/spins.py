@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.backends import padded_zeros
 from mixwell.errors import suggestion, suggests_keywords
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import random
@@ -75,7 +76,7 @@ class _Chain(Record):
             shifts=np.empty(graph.size, np.uint8),
             counts=np.empty(kernel.LONGEST_RUN, np.uint8),
             noise=np.empty(kernel.LONGEST_RUN, np.uint64),
-            weights=np.empty(model.states),
+            weights=padded_zeros(model.states),
             coins=np.empty(kernel.LONGEST_RUN, np.uint8) if graph.is_lattice else 0,
         )
         self.scale_couplings(1.0)
