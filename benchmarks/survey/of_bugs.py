@@ -236,7 +236,7 @@ for make, (sizes, unit) in MODELS.items():
 COUNTS = (100, 600, 3000), "rows", counts_with_effects
 declare(
     "from_bugs",
-    (100, 40_000, 200_000),
+    (100, 10_000, 50_000),
     *COUNTS[1:],
     lambda pm, read, _: read,
     lambda folder, _: jags(folder, [], 0, processes=1),
