@@ -1,5 +1,8 @@
 """Helpers that several test files share."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import scipy.stats
 
@@ -8,6 +11,10 @@ from mixwell.backends import Function, Port, padded_zeros
 from mixwell.graph import evaluate_batch
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.start import place_chains
+
+
+def run_example(name):
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))
 
 
 def compiled(inputs, outputs, optimised=False):

@@ -1,18 +1,11 @@
 """The examples show what they say they show, and the checks find what the manual says they do."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.datasets import make_regression
-from support import SIGMAS, assert_mean
+from support import SIGMAS, assert_mean, run_example
 
 import mixwell as pm
-
-
-def run_example(name):
-    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))
 
 
 def assert_estimate(estimate, exact):

@@ -1,21 +1,14 @@
 """The four tutorial programs run as they stand, and give the exact answers."""
 
-import runpy
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import scipy.stats
 from click.testing import CliRunner
-from support import SIGMAS, assert_mean, assert_sd
+from support import SIGMAS, assert_mean, assert_sd, run_example
 
 import mixwell as pm
 from mixwell.cli import app
-
-
-def run_example(name):
-    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))
 
 
 def test_correlated_normal():
