@@ -14,6 +14,7 @@ import xarray as xr
 from mixwell.errors import ModelError
 from mixwell.graph import Node, Shape, placeholders
 from mixwell.model import Joint, Model, name_of
+from mixwell.results.storage import storable_labels
 from mixwell.results.trace import SAMPLE_DIMS, group, groups_of, is_labelled, posterior_of
 from mixwell.sampling.predictive import simulate
 
@@ -21,11 +22,8 @@ _ABSENT = -1
 
 
 def _as_saved(labels: pd.Index) -> pd.Index:
-    """A file keeps times in UTC, and labels other than numbers as text."""
-    labels = labels.infer_objects()
-    if isinstance(labels, pd.DatetimeIndex):
-        return labels.tz_convert(None) if labels.tz else labels
-    return labels if labels.dtype.kind in "biufm" else labels.map(str)
+    """A trace from a file must match the same model as it did before it was saved."""
+    return pd.Index(storable_labels(labels.to_numpy()))
 
 
 def _positions(fitted: pd.Index, labels: np.ndarray) -> np.ndarray | None:
