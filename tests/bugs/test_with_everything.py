@@ -86,6 +86,11 @@ def test_evidence_refuses_an_improper_prior(prior):
         pm.evidence(model=built(f"mu ~ {prior}; y ~ dnorm(mu, 1)", y=1))
 
 
+def test_evidence_refuses_an_improper_term_of_an_observed_sum():
+    with pytest.raises(ValueError, match="'mu' has an improper prior"):
+        pm.evidence(model=built("mu ~ dflat(); e ~ dnorm(0, 1); y ~ dsum(mu, e)", y=1))
+
+
 def test_tempering_refuses_unbounded_counts_that_depend_on_each_other():
     model = built(
         "m ~ dexp(1); n[1] <- 1; for (t in 2:4) { n[t] ~ dpois(m + n[t-1]) }; y ~ dpois(n[4])", y=3

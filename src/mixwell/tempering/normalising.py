@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import ModelError
-from mixwell.graph import placeholders
+from mixwell.graph import ancestors, placeholders
+from mixwell.graph import elementwise as ew
 from mixwell.model import Joint
 from mixwell.results.estimate import Estimate
 from mixwell.sampling.forward import NoExactDrawsError, can_sort, draw_prior
@@ -27,7 +28,9 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
 
 def improper_unknowns(joint: Joint) -> list[str]:
     """Those with a flat prior, unless another factor is their density, as for a gap in a vector."""
-    described = placeholders([f.value for f in joint.factors if f.distribution is not None])
+    values = [f.value for f in joint.factors if f.distribution is not None]
+    # The density of a sum is not that of its terms.
+    described = set(ancestors(values, stop=lambda x: x.op.elementwise > 0 and x.op is not ew.where))
     return [
         u.name
         for u in joint.unknowns
