@@ -15,6 +15,7 @@ from mixwell.analysis.switches import without
 from mixwell.api.pymc_keywords import PymcKeywords
 from mixwell.errors import ConvergenceWarning, refuse_keywords
 from mixwell.model import Model, current_model, names_of
+from mixwell.native.processor import available_cores
 from mixwell.results.columns import as_columns
 from mixwell.sampling import collect
 from mixwell.sampling.afterwards import Afterwards
@@ -23,7 +24,7 @@ from mixwell.sampling.launch import check_device, launched
 from mixwell.sampling.plan import chosen_steps
 from mixwell.sampling.precision import Precision, precision_of, ranked_precision
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import Run, available_cores
+from mixwell.sampling.runner import Run
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import Step, check_count
 from mixwell.sampling.steps.tempering import ParallelTempering
@@ -230,7 +231,7 @@ class Fitting:
 
         def trace() -> "Trace":
             statistics = collect.statistics_of(run, hurried=interrupted)
-            assembled = collect.assemble(model, job.joint, draws, statistics, **attrs)
+            assembled = collect.assemble(model, draws, statistics, **attrs)
             job.complete(assembled, run)
             return self._given.pymc.finish(assembled, model)
 

@@ -102,9 +102,7 @@ def _sampler(method: str, summary: str) -> Any:
             }
             problems = problems_of(ladder, results) if compute_convergence_checks else []
             attrs = {"problems": " ".join(problems), "sampling_time": time.perf_counter() - began}
-            trace = assemble(
-                model, later.joint, later.completed(posterior, seed), statistics, **attrs
-            )
+            trace = assemble(model, later.completed(posterior, seed), statistics, **attrs)
             efficiency = np.array([result.efficiency for result in results])
             add_ladder(trace, np.tile(ladder.betas, (chains, 1)), effective_share=efficiency)
             add_evidence(trace, method, log_ratio, ladder.path, search)

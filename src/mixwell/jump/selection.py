@@ -19,8 +19,8 @@ from mixwell.errors import (
 )
 from mixwell.graph.arrays import float_array
 from mixwell.kernels import random, selection
+from mixwell.native.processor import available_cores
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import available_cores
 from mixwell.sampling.seeds import RandomSeed, seed_sequence
 from mixwell.sampling.steps import check_count
 

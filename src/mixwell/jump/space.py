@@ -182,9 +182,7 @@ class Space:
             statistics = arrays_in(table[None], places_of_statistics(self.plan))
         statistics["source_chain"] = np.repeat(range(len(visits)), [v.count for v in visits])[None]
         recorded = {name: draws[name] for name in self._later.var_names or self.joint.outputs}
-        return assemble(
-            self.model, self.joint, self._later.completed(recorded, self._seed), statistics
-        )
+        return assemble(self.model, self._later.completed(recorded, self._seed), statistics)
 
 
 class Visits:

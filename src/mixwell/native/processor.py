@@ -21,6 +21,10 @@ def fork_safe(lock: _Lock) -> _Lock:
     return lock
 
 
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Processor:
     """The host, less the features whose names start with the given prefixes."""
 

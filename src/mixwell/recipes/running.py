@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from mixwell.errors import ConvergenceWarning
+from mixwell.native.processor import available_cores
 from mixwell.results.checks import find_problems
 from mixwell.results.trace import Trace, group
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import SLICE_SECONDS, TICK_SECONDS, available_cores
+from mixwell.sampling.runner import SLICE_SECONDS, TICK_SECONDS
 from mixwell.sampling.steps import check_count
 
 # Does the steps of one chain from a first up to a last, which is left out.

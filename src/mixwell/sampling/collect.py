@@ -10,7 +10,7 @@ import numpy as np
 from mixwell.backends import Port
 from mixwell.graph import Node
 from mixwell.graph.node import current_lengths
-from mixwell.model import Joint, Model, Unknown
+from mixwell.model import Model, Unknown
 from mixwell.results import series
 from mixwell.results.checks import bfmi, find_problems
 from mixwell.sampling.ondisk import BLOCK_BYTES, DeferredRows, DiskRows, column_blocks, variable
@@ -138,7 +138,7 @@ def sampled_groups(
 
 
 def assemble(
-    model: Model, joint: Joint, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
+    model: Model, draws: Mapping[str, Any], statistics: dict[str, Any], **attrs: Any
 ) -> "Trace":
     """A trace of arrays shaped (chain, draw, …), with the model's data beside them."""
     from mixwell.results.trace import Trace

@@ -16,6 +16,7 @@ from mixwell.kernels import bulk
 from mixwell.model import Joint, Unknown
 from mixwell.native import EntryPoint
 from mixwell.native.blas import serial_blas
+from mixwell.native.processor import available_cores
 from mixwell.sampling.forward import (
     NoExactDrawsError,
     constraints,
@@ -25,7 +26,6 @@ from mixwell.sampling.forward import (
     subset,
 )
 from mixwell.sampling.progress import progress_bars
-from mixwell.sampling.runner import available_cores
 
 # Numbers in a chunk. Larger ones spend less time in Python, where threads take turns, and smaller
 # ones keep NumPy's temporaries in the cache. Compiled code writes straight to the results.

@@ -1,7 +1,6 @@
 """Runs chains side by side on threads, in short slices."""
 
 import math
-import os
 import queue
 import threading
 import time
@@ -18,10 +17,6 @@ from mixwell.sampling.store import Store
 
 SLICE_SECONDS = 0.02
 TICK_SECONDS = 0.1
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Run:

@@ -16,11 +16,12 @@ import numpy as np
 from mixwell.kernels import tempering
 from mixwell.kernels.metric import Metric
 from mixwell.native.blas import serial_blas
+from mixwell.native.processor import available_cores
 from mixwell.sampling.chain import Chain, Schedule
 from mixwell.sampling.plan import Plan
 from mixwell.sampling.progress import progress_bars
 from mixwell.sampling.remote import as_executor, submit
-from mixwell.sampling.runner import TICK_SECONDS, available_cores
+from mixwell.sampling.runner import TICK_SECONDS
 from mixwell.sampling.steps import check_count
 from mixwell.sampling.stopping import OutOfTimeError
 from mixwell.tempering.mixture import Mixture
