@@ -15,12 +15,15 @@ from mixwell.datafiles.tables import TOTAL, Table
 def _frame(table: Table, text: str) -> pd.DataFrame | None:
     """The rows below the header, unless there is something in them to skip or to refuse."""
     header, delimiter = table.header, str(table.delimiter)
-    body = text.split("\n", header.line)[-1].rstrip("\n")
-    if re.search(r"\n *# ", "\n" + body) or header.width < len(header.cells):
+    body = text.encode().split(b"\n", header.line)[-1]
+    has_comment = b"# " in body and re.search(rb"^ *# ", body, re.M)
+    if has_comment or header.width < len(header.cells):
         return None
+    # One last line break ends the last row, and makes no empty one.
+    body = body.rstrip(b"\n") if body.endswith(b"\n\n") else body
     try:
         frame = pd.read_csv(
-            io.BytesIO(body.encode()),
+            io.BytesIO(body),
             sep=delimiter,
             decimal=table.usual_mark,
             header=None,
@@ -33,11 +36,12 @@ def _frame(table: Table, text: str) -> pd.DataFrame | None:
     except ValueError:
         return None
     is_missing = frame.isna()
-    if frame.shape != (body.count("\n") + 1, header.width) or is_missing.all(axis=1).any():
+    if frame.shape != (body.count(b"\n", 0, -1) + 1, header.width) or is_missing.all(axis=1).any():
         return None
     # pandas fills a short row up with missing values.
     may_be_short = is_missing.iloc[:, -1].any()
-    if may_be_short and re.sub('"[^"]*"', "", body).count(delimiter) < frame.size - len(frame):
+    unquoted = re.sub(b'"[^"]*"', b"", body) if may_be_short else b""
+    if may_be_short and unquoted.count(delimiter.encode()) < frame.size - len(frame):
         return None
     return None if any(TOTAL.fullmatch(str(cell).strip()) for cell in frame.iloc[-1]) else frame
 
