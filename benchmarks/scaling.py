@@ -79,7 +79,7 @@ def gaussian():
 
 def logistic(rows=None):
     if rows is None:
-        for rows in (100_000, 500_000, 1_000_000):
+        for rows in (100_000, 1_000_000):
             in_new_process("logistic", rows)
         return
     rng, X, eta = regression(int(rows), 20)

@@ -370,13 +370,26 @@ job("evidence", (100, 500, 2000), "rows", mixwell=ours(evidence_of_function))
 # Model choice, which no peer has.
 
 
-def jumps(pm, rows):
+def polynomials(pm, rows):
     (x, y), models = unsigned(rows), {}
     for terms in (2, 3, 4):
         with pm.Model() as models[terms]:
             mean = np.vander(x, terms) @ pm.Normal("b", 0, 2, shape=terms)
             pm.StudentT("y", nu=4, mu=mean, sigma=pm.HalfNormal("s", 2), observed=y)
-    return lambda: pm.sample_rj(models, **QUIET)
+    return models
+
+
+def choice(name, call):
+    def prepare(pm, rows):
+        models = polynomials(pm, rows)
+        return lambda: call(pm, models)
+
+    job(name, (20, 500, 5000), "rows", "Python", mixwell=ours(prepare))
+
+
+choice("sample_rj", lambda pm, models: pm.sample_rj(models, **QUIET))
+choice("model_probabilities", lambda pm, models: pm.model_probabilities(models, **QUIET))
+choice("bayes_factor", lambda pm, models: pm.bayes_factor(models[2], models[3], **QUIET))
 
 
 def births(pm, rows):
@@ -400,7 +413,6 @@ def selection(rows, expected):
     return ours(prepare)
 
 
-job("sample_rj", (20, 1000, 5000), "rows", "Python", mixwell=ours(jumps))
 job("sample_birth_death", (30, 1000, 5000), "rows", mixwell=ours(births))
 job(
     "select_variables, 1,000 rows",

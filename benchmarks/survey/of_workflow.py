@@ -168,7 +168,13 @@ for name in ("sample_posterior_predictive", "compute_log_likelihood"):
     def _(pm, size, name=name):
         x, y, group, _ = table(size, GROUPS)
         data, trace = {"x": x, "y": y, "group": group + 1, "groups": GROUPS}, fit()
-        model = pm.from_bugs(IN_BUGS, data) if pm.__name__ == "mixwell" else regression(pm, size)
+        if pm.__name__ == "mixwell":
+            model = pm.from_bugs(IN_BUGS, data)
+            trace["posterior"] = trace.posterior.to_dataset().assign_coords(
+                a_dim_0=range(1, GROUPS + 1)
+            )
+        else:
+            model = regression(pm, size)
         return lambda: getattr(pm, name)(trace, model=model, progressbar=False)
 
 
