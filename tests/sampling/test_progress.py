@@ -3,9 +3,13 @@ import re
 
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 
 import mixwell as pm
+from mixwell.sampling.chain import Chain, Schedule
+from mixwell.sampling.plan import Plan
+from mixwell.sampling.runner import Run
 
 
 class Terminal(io.StringIO):
@@ -42,3 +46,12 @@ def test_bars_are_drawn_in_a_notebook():
         if output.output_type == "display_data"
     ]
     assert bars.count('<progress value="1200" max="1200">') == 4
+
+
+def test_a_chain_whose_draws_are_exact_can_report_before_it_has_begun():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Bernoulli("z", 0.3), 1, observed=0.5)
+    plan = Plan(model.freeze())
+    assert "exact" in plan.describe()[-1]
+    ((_, done, expected),) = Run([Chain(plan, Schedule(100), np.random.SeedSequence(1))]).progress()
+    assert done == 0 and expected >= 100

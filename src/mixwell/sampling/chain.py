@@ -89,7 +89,8 @@ class Chain:
         if self.warmed_up:
             tune = self.tuned
         elif tune is None:
-            tune = max(warmup.TYPICAL_LENGTH, *[state.window_end for state in self.kernels])
+            ends = [state.window_end for state in self.kernels if state.adapting]
+            tune = max([warmup.TYPICAL_LENGTH, *ends])
         return tune + self.schedule.draws * self.schedule.thin
 
     @property
