@@ -8,10 +8,10 @@ python3 dev.py wheel              build the wheel, install it elsewhere and run 
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -22,11 +22,17 @@ def run(*command, cwd=ROOT):
         sys.exit(status)
 
 
+def interpreter():
+    """The Python that .python-version names, if it is installed: every dependency has a wheel for it."""
+    version = (ROOT / ".python-version").read_text().strip()
+    return shutil.which(f"python{version}") or sys.executable
+
+
 def environment(folder):
     """The folder of programs of a virtual environment, which is made if it isn't there."""
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
     if not any(programs.glob("pip*")):
-        venv.create(folder, with_pip=True, symlinks=os.name != "nt")
+        run(interpreter(), "-m", "venv", folder)
     return programs
 
 
@@ -70,8 +76,6 @@ def wheel():
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("mixwell needs Python 3.11 or later")
     tasks = {task.__name__: task for task in (demo, test, lint, wheel)}
     if len(sys.argv) < 2 or sys.argv[1] not in tasks:
         sys.exit(__doc__)

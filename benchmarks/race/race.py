@@ -122,14 +122,11 @@ def measure(name, engine, seed, timeout):
         stats.ess(columns, method="bulk").min(),
         stats.ess(columns, method="tail", prob=(0.05, 0.95)).min(),
     )
-    # From the error of the mean square. The `sd` method of arviz-stats 0.8 takes the wrong ESS.
-    squares = np.square(columns - columns.mean((1, 2), keepdims=True))
-    sd_error = stats.mcse(squares, method="mean") / (2 * columns.std((1, 2)))
     return run | {
         "ess": ess,
         "score": ess / run["seconds"],
         "moments": np.stack([columns.mean((1, 2)), columns.std((1, 2))]),
-        "errors": np.stack([stats.mcse(columns, method="mean"), sd_error]),
+        "errors": np.stack([stats.mcse(columns, method=method) for method in ("mean", "sd")]),
     }
 
 

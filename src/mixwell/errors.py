@@ -5,11 +5,9 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class ModelError(ValueError):
@@ -45,7 +43,7 @@ def refuse_keywords(where: str, given: Iterable[str], known: Iterable[str]) -> N
             raise TypeError(f"{where} got an unknown keyword {name!r}. {suggestion(name, known)}")
 
 
-def suggests_keywords(function: _Function) -> _Function:
+def suggests_keywords[Function: Callable[..., Any]](function: Function) -> Function:
     """Make a function answer an unknown keyword with the nearest of its own."""
 
     @functools.wraps(function)
@@ -54,7 +52,7 @@ def suggests_keywords(function: _Function) -> _Function:
             refuse_keywords(function.__name__, keywords, inspect.signature(function).parameters)
         return function(*args, **keywords)
 
-    return cast(_Function, checked)
+    return cast(Function, checked)
 
 
 def first_position(mask: np.ndarray) -> tuple[int, ...]:

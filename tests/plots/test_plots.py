@@ -46,7 +46,7 @@ def test_a_forest_row_spans_its_interval():
 
 
 def test_a_forest_of_two_models_has_the_rows_of_both():
-    (panel,) = pm.plot_forest([TRACE.posterior.ds[["k"]], TRACE], ["k", "b"], model_names="AB")
+    (panel,) = pm.plot_forest([TRACE.posterior.dataset[["k"]], TRACE], ["k", "b"], model_names="AB")
     assert len(panel.get_yticklabels()) == 3 and [
         len(line.get_xdata()) for line in panel.lines
     ] == [1, 3]

@@ -40,7 +40,8 @@ class _Table(NamedTuple):
     def along(self, axes: Sequence[int], lengths: Sequence[int]) -> Node:
         """For each combination of more elements: the first along axis 0, and the rest along 1."""
         positions = self.positions.transpose([self.scope.index(x) for x in axes if x in self.scope])
-        spread = np.expand_dims(positions, [i for i, x in enumerate(axes) if x not in self.scope])
+        absent = tuple(i for i, x in enumerate(axes) if x not in self.scope)
+        spread = np.expand_dims(positions, absent)
         return self.logs[np.broadcast_to(spread, lengths).reshape(lengths[0], -1)]
 
 

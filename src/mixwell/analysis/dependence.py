@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +35,6 @@ from mixwell.graph.shapes import (
 REARRANGING = (RESHAPE, BROADCAST, TRANSPOSE, SLICE, GATHER)
 ASSEMBLING = (CONCATENATE, PLACE, SCATTER)
 NOTHING = -1
-_Finding = TypeVar("_Finding")
 
 
 def too_wide(rows: int, width: int) -> bool:
@@ -242,12 +241,12 @@ def products(node: Node) -> Node:
     return mw.sum(mw.expand_dims(a, -1) * mw.expand_dims(b, -3), -2)
 
 
-def propagated(
-    known: dict[Node, _Finding],
-    through: Callable[[Node, list[_Finding]], _Finding],
-    nothing: _Finding,
+def propagated[Finding](
+    known: dict[Node, Finding],
+    through: Callable[[Node, list[Finding]], Finding],
+    nothing: Finding,
     output: Node,
-) -> _Finding:
+) -> Finding:
     """Carry findings forward from the leaves in `known`, which keeps those made on the way.
 
     `through` gives a node's from its arguments', unless all of those are `nothing`, which is false.

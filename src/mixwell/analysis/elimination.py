@@ -261,9 +261,9 @@ def _from_first(values: Node, odd: np.ndarray, tables: tuple[Tables, Tables]) ->
     tables[1].varying(values)
     chosen: dict[Node, Any] = {
         node: np.where(
-            odd.reshape(odd.shape + (1,) * (node.ndim + 1 - odd.ndim)),
-            tables[1].numbers(node),  # type: ignore[arg-type]
-            tables[0].numbers(node),  # type: ignore[arg-type]
+            odd.reshape(*odd.shape, *[1] * (node.ndim + 1 - odd.ndim)),
+            np.asarray(tables[1].numbers(node)),
+            np.asarray(tables[0].numbers(node)),
         )
         for node in constants
     }

@@ -41,7 +41,7 @@ class _Merger:
         self.kinds: np.ndarray
         first, self.kinds = merged or (np.arange(count), np.arange(count))
         self.notes = [f"{count} rows merged into {len(first)}"] if merged else []
-        self._order, self._real = np.arange(len(first)), np.ones(len(first))
+        self._order, self._real = np.arange(len(first)), np.ones(len(first), bool)
         index = max(rows.groups, key=rows.groups.__getitem__, default=None)
         if index is not None and sortable and len(first) >= _FEWEST_SORTED:
             groups = rows.groups[index]

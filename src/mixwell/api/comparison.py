@@ -199,7 +199,4 @@ def compare(
     if var_name is None:
         _warn_of_other_data(traces)
     results = {name: loo(trace, var_name=var_name) for name, trace in traces.items()}
-    with warnings.catch_warnings():
-        # arviz-stats 0.8 sorts a table in place, which pandas deprecates.
-        warnings.filterwarnings("ignore", ".*inplace")
-        return Table(arviz_stats.compare({**compare_dict, **results}, method=method))
+    return Table(arviz_stats.compare({**compare_dict, **results}, method=method))

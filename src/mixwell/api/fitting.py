@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Arguments:
 
     def __post_init__(self) -> None:
         self.pymc = PymcKeywords.take(unknown := dict(self.others))
-        refuse_keywords("sample", unknown, self.__annotations__.keys() - {"others"})
+        refuse_keywords("sample", unknown, {field.name for field in fields(self)} - {"others"})
         if self.start is not None and self.initvals is not None:
             raise TypeError("give `initvals` or `start`, not both")
         self.chains = check_count("chains", self.chains, 1)

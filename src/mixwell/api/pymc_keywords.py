@@ -7,7 +7,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from mixwell.errors import ModelError, refuse_keywords
 from mixwell.model import Model
@@ -22,10 +22,9 @@ _WITHOUT_EFFECT_ON_SAMPLE = """
     return_inferencedata init n_init jitter_max_retries nuts_sampler mp_ctx blas_cores
     keep_warning_stat
 """
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def with_pymc_keywords(function: _Function) -> _Function:
+def with_pymc_keywords[Function: Callable[..., Any]](function: Function) -> Function:
     """For what follows sampling: PyMC's idle keywords are dropped, and others get a suggestion."""
     known = inspect.signature(function).parameters
 
@@ -39,7 +38,7 @@ def with_pymc_keywords(function: _Function) -> _Function:
         refuse_keywords(function.__name__, keywords, known)
         return function(*args, **keywords)
 
-    return cast(_Function, tolerant)
+    return cast(Function, tolerant)
 
 
 @dataclass

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Hashable, Mapping
 from graphlib import TopologicalSorter
-from typing import TypeVar
 
 import numpy as np
 
-Item = TypeVar("Item", bound=Hashable)
 
-
-def in_order(needs: Mapping[Item, Collection[Item]]) -> list[tuple[list[Item], bool]]:
+def in_order[Item: Hashable](
+    needs: Mapping[Item, Collection[Item]],
+) -> list[tuple[list[Item], bool]]:
     """Groups of items that need each other, each after all that it needs, and whether it is a cycle."""
     reach: dict[Item, set[Item]] = {}
     for item in needs:

@@ -84,4 +84,4 @@ class NamedData(dict[str, Any]):
         return super().__contains__(name) or best_match(str(name), self._entries) is not None
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
+        return self[name] if name in self else default

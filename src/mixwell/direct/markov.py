@@ -122,7 +122,8 @@ class MarkovChain:
         # This is similar to a reversible T, and stays well conditioned where π is very uneven.
         matrix = (self._matrix * self._matrix.T).sqrt() if symmetric else self._matrix
         if self.size <= _DIAGONALISED:
-            values = (np.linalg.eigvalsh if symmetric else np.linalg.eigvals)(matrix.toarray())
+            dense = matrix.toarray()
+            values = np.linalg.eigvalsh(dense) if symmetric else np.linalg.eigvals(dense)
         else:
             start = np.random.default_rng(0).random(self.size)
             options = {"v0": start, "return_eigenvectors": False, "tol": 1e-10}

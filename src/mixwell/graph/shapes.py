@@ -11,7 +11,7 @@ from mixwell.errors import ModelError
 from mixwell.graph.elementwise import add, broadcast_shapes, common_kind
 from mixwell.graph.node import Node, Op, Shape, as_lengths, as_node, declared_shape, first_kind
 
-# A slice as (start, stop, step), because slice objects can't be hashed before Python 3.12.
+# A slice as (start, stop, step).
 Span = tuple[int | None, int | None, int | None]
 WHOLE: Span = (None, None, None)
 

@@ -115,14 +115,14 @@ def _refit(state: State) -> tuple[float, bool]:
         weight = _share(np.square(change).sum(), np.square(noise).sum())
         shape = np.eye(size) + min(weight, typical / (typical + size / 2)) * change
         root = np.linalg.cholesky(shape).T
-        shift = mean * _share(mean @ mean, overall * size / typical)
+        shift = mean * _share(float(mean @ mean), overall * size / typical)
         radii = np.log(np.square((white - shift) @ np.linalg.inv(root)).sum(1) + 1e-300)
         state.freedom, scale = _tails(radii, size)
         scale = max(scale, 0.03)
         install(state, centre + shift @ factor, scale * root @ factor)
         state.stride_length /= scale
         stretch = np.linalg.svd(scale * root, compute_uv=False)
-        settled = stretch.min() > 0.6 and stretch.max() < 1.5 and shift @ shift < 1
+        settled = bool(stretch.min() > 0.6 and stretch.max() < 1.5 and shift @ shift < 1)
     else:
         settled = False
     return moves_per_draw, settled and least > (

@@ -2,17 +2,15 @@
 
 import os
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import llvmlite.binding as llvm
 
 # The one function that a piece of machine code exports.
 ENTRY = "entry"
 
-_Lock = TypeVar("_Lock", bound=Any)
 
-
-def fork_safe(lock: _Lock) -> _Lock:
+def fork_safe[Lock: Any](lock: Lock) -> Lock:
     """Make a fork wait for the lock. A child would inherit it held, with no thread to release it."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(

@@ -231,7 +231,7 @@ class Pilot:
         with np.errstate(all="ignore"):
             terms = tuning.mixture.terms(pool[:, : self.path.continuous])
             shares = np.bincount(terms[:, :count].argmax(0), minlength=len(terms))
-            explained = terms[shares >= min(_RARE * count, shares.max())].max(0)
+            explained = terms[shares >= min(_RARE * count, float(shares.max()))].max(0)
             surprise = pool[:, REFERENCE] + beta * pool[:, REMAINDER] - explained
         strays = pool[surprise > np.median(surprise[:count:5]) + _SURPRISE]
         self._scouts = np.tile(self.rng.permutation(strays), (3, 1))[:_MOST_SCOUTS]

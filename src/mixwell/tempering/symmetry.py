@@ -114,7 +114,7 @@ def symmetries(joint: Joint, draws: Values, rng: np.random.Generator) -> Iterato
     def keeps_density(before: np.ndarray, values: Values) -> bool:
         # A user's function may fail where the priors are zero.
         allowed = np.isfinite(_log_density(replace(joint, factors=[]), values)).all()
-        return allowed and np.allclose(_log_density(joint, values), before, 1e-11, 1e-7)
+        return bool(allowed) and np.allclose(_log_density(joint, values), before, 1e-11, 1e-7)
 
     lengths = {n for u in joint.unknowns if not u.is_discrete for n in u.node.shape}
     for count in sorted(n for n in lengths if 2 <= n <= _MOST_COMPONENTS):
