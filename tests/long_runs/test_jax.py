@@ -123,6 +123,19 @@ def test_a_checkpoint_extends_a_run_on_a_device(line, tmp_path, assert_same_draw
     assert_same_draws(pm.sample(300, checkpoint=tmp_path, **options), pm.sample(300, **options))
 
 
+def test_thinning_on_a_device_hides_no_divergence():
+    with pm.Model():
+        pm.Potential("wall", pm.math.where(pm.Normal("x") > -1.5, 0, -np.inf))
+        options = {"tune": 60, "device": "jax", "random_seed": 1}
+        options["compute_convergence_checks"] = False
+        every, thinned = pm.sample(300, **options), pm.sample(100, thin=3, **options)
+    diverging = every.sample_stats["diverging"].values
+    assert 0 < diverging.mean() < 0.5
+    np.testing.assert_array_equal(
+        thinned.sample_stats["diverging"], diverging.reshape(4, 100, 3).any(2)
+    )
+
+
 def test_what_a_device_cannot_do_is_refused(line):
     with pytest.raises(ValueError, match="'k' is discrete"):
         pm.sample(model=line(discrete=True), device="jax")

@@ -51,6 +51,8 @@ class _Walker(NamedTuple):
 
     key: Any
     completed: Any
+    # Whether a transition since the last draw has diverged, which thinning must not hide.
+    diverged: Any
     point: Any
     step_tuning: Any
     inverse_mass: Any
@@ -103,7 +105,7 @@ class _Kernel:
         point = nuts.init(position, self._log_density(data))
         slopes = jnp.abs(point.logdensity_grad)
         inverse_mass = jnp.where(slopes > 0, 1 / slopes, 1.0).clip(1e-20, 1e20)
-        return _Walker(key, 0, point, inverse_mass=inverse_mass, **self._new_window())
+        return _Walker(key, 0, False, point, inverse_mass=inverse_mass, **self._new_window())
 
     def _adapted(self, walker: _Walker, acceptance: Any) -> _Walker:
         """The metric is the diagonal that best fits draws and gradients (arXiv 2603.18845)."""
@@ -129,6 +131,8 @@ class _Kernel:
         point, info = nuts.build_kernel()(
             used, walker.point, self._log_density(data), step, walker.inverse_mass, depth
         )
+        diverged = walker.diverged | info.is_divergent
+        is_thinned_out = ~adapting & ((walker.completed + 1 - self._tune) % self._thin != 0)
         statistics = {
             "lp": point.logdensity,
             "energy": info.energy,
@@ -136,10 +140,10 @@ class _Kernel:
             "step_size": step,
             "n_steps": info.num_integration_steps,
             "tree_depth": info.num_trajectory_expansions,
-            "diverging": info.is_divergent,
+            "diverging": diverged,
             "reached_max_treedepth": (info.num_trajectory_expansions == depth) & ~info.is_turning,
         }
-        walker = walker._replace(key=key, point=point)
+        walker = walker._replace(key=key, point=point, diverged=diverged & is_thinned_out)
         walker = _choose(adapting, self._adapted(walker, info.acceptance_rate), walker)
         row = jnp.array([statistics.get(name, 0) for name in self._step.statistics], float)
         return walker._replace(completed=walker.completed + 1), row
