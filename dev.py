@@ -25,7 +25,11 @@ def run(*command, cwd=ROOT):
 def interpreter():
     """The Python that .python-version names, if it is installed: every dependency has a wheel for it."""
     version = (ROOT / ".python-version").read_text().strip()
-    return shutil.which(f"python{version}") or sys.executable
+    if found := shutil.which(f"python{version}"):
+        return found
+    if sys.version_info < tuple(map(int, version.split("."))):
+        sys.exit(f"mixwell needs Python {version}")
+    return sys.executable
 
 
 def environment(folder):
